@@ -1,0 +1,1 @@
+"""Run agent CLIs as supervised children, and search everything they did."""

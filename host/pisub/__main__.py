@@ -1,0 +1,3 @@
+from pisub.cli import main
+
+main()

@@ -1,0 +1,70 @@
+"""The plugin contract: all that a plugin imports."""
+
+from pisub.agents.agent import Agent, Env, Finding
+from pisub.agents.events import (
+    Denied,
+    Event,
+    Failed,
+    FailureKind,
+    Finished,
+    Model,
+    Notice,
+    Reader,
+    Said,
+    Started,
+    Steerable,
+    ToolEnded,
+    ToolStarted,
+    Used,
+    failure_kind,
+)
+from pisub.agents.hooks import FrameBlock, RunEvent, hookimpl
+from pisub.agents.journal import About, Call, Database, Files, Item, Journals, Parser, Reply, Role, Tables, Text
+from pisub.agents.launch import Access, Capabilities, Command, Host, Output, Request, Server, Session
+from pisub.agents.usage import Usage
+from pisub.errors import PisubError
+
+__all__ = [
+    "About",
+    "Access",
+    "Agent",
+    "Call",
+    "Capabilities",
+    "Command",
+    "Database",
+    "Denied",
+    "Env",
+    "Event",
+    "Failed",
+    "FailureKind",
+    "Files",
+    "Finding",
+    "Finished",
+    "FrameBlock",
+    "Host",
+    "Item",
+    "Journals",
+    "Model",
+    "Notice",
+    "Output",
+    "Parser",
+    "PisubError",
+    "Reader",
+    "Reply",
+    "Request",
+    "Role",
+    "RunEvent",
+    "Said",
+    "Server",
+    "Session",
+    "Started",
+    "Steerable",
+    "Tables",
+    "Text",
+    "ToolEnded",
+    "ToolStarted",
+    "Usage",
+    "Used",
+    "failure_kind",
+    "hookimpl",
+]

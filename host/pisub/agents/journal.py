@@ -1,0 +1,114 @@
+"""Where an agent keeps its journals, and what is in them in terms that hold for every agent.
+
+Times are seconds since the epoch. The host removes terminal escapes and pisub's own frame from all text.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol
+
+from msgspec import Struct
+
+from pisub.agents.usage import Usage
+
+Role = Literal["user", "assistant", "tool"]
+
+
+class About(Struct, frozen=True, gc=False, kw_only=True):
+    """Facts about the session. The first value of each field stands, except that a later title replaces one."""
+
+    id: str | None = None
+    cwd: str | None = None
+    title: str | None = None
+    parent: str | None = None
+    """The session that this one was forked from or is a subagent of."""
+
+
+class Text(Struct, frozen=True, gc=False):
+    """The visible text of one record: never thinking, tool arguments, images or injected context."""
+
+    role: Role
+    fields: tuple[str, ...]
+    """Its blocks of text. A quoted phrase matches within one of them."""
+    time: float | None = None
+    key: str | None = None
+    """Set it where the journal revises records: a later text of the session with the same key replaces this one."""
+    call_id: str | None = None
+    """For tool output, the call that it answers."""
+    inherited: bool = False
+    """A fork copied it from its parent."""
+
+
+class Call(Struct, frozen=True, gc=False):
+    """A tool call. It is shown beside its result and never indexed."""
+
+    id: str
+    name: str
+    arguments: Any
+    """Text, decoded JSON or `msgspec.Raw`. The last costs nothing until it is shown."""
+
+
+class Reply(Struct, frozen=True, gc=False):
+    """What one model reply used."""
+
+    key: str | None
+    """Names the reply within the session; a later one with the same key replaces it. `None` if nothing repeats."""
+    model: str | None
+    usage: Usage
+    time: float | None = None
+    inherited: bool = False
+    """A fork copied it from its parent, who paid for it."""
+
+
+Item = About | Text | Call | Reply
+
+
+class Parser(Struct):
+    """Reads one journal from its start, record by record.
+
+    Its fields are all that it remembers. The host stores them as JSON with the journal's cursor, so that
+    an append costs only the new lines: keep them few and small.
+    """
+
+    record: ClassVar[Any]
+    """The msgspec type that each record is decoded as. Name only the fields that you read."""
+
+    def read(self, record: Any) -> Iterable[Item]:
+        """The items in one record. A kind of record that it does not know gives none."""
+        raise NotImplementedError
+
+
+class Files(Struct, frozen=True, kw_only=True):
+    """Journals that are files of JSON, one session each."""
+
+    folder: Path
+    patterns: tuple[str, ...]
+    """Globs below `folder`, such as `*/*.jsonl` or `**/*.jsonl`. A name that ends in `.zst` is decompressed."""
+    parser: Callable[[Path], Parser]
+    """A new parser for that file. Import it inside the function, so that an unchanged archive costs no import."""
+    whole: bool = False
+    """Each file is one JSON document, and not one record a line."""
+
+
+class Tables(Protocol):
+    """Read-only access to sessions that do not have a file each."""
+
+    def stamps(self) -> Mapping[str, str]:
+        """Each session's id, and a value that changes whenever the session does."""
+
+    def read(self, session_id: str) -> Iterable[Item]:
+        """The whole session, in order."""
+
+    def close(self) -> None: ...
+
+
+class Database(Struct, frozen=True, kw_only=True):
+    """Journals that share one store."""
+
+    path: Path
+    watch: tuple[Path, ...]
+    """The store is opened only when one of these has changed, such as an SQLite file and its `-wal`."""
+    open: Callable[[Path], Tables]
+
+
+Journals = Files | Database

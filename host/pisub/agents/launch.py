@@ -1,0 +1,138 @@
+"""What the host asks of an agent, and the command that the plugin answers with."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from pisub.agents.events import Reader
+
+Access = Literal["read", "write", "full"]
+ACCESS_LEVELS: tuple[Access, ...] = ("read", "write", "full")
+
+FRAME_OPEN, FRAME_CLOSE = "<pisub-frame>", "</pisub-frame>"
+"""They enclose what pisub adds to a prompt, so that history can tell it from what the user wrote."""
+
+
+class Capabilities(Struct, frozen=True, kw_only=True):
+    """What a CLI can do on this machine. The host refuses anything else before it starts a child."""
+
+    access: tuple[Access, ...]
+    """The levels that the CLI can enforce."""
+    shell: tuple[Access, ...] = ("full",)
+    """The levels at which the child has a shell."""
+    shell_fix: str = ""
+    """What would give a `write` child a confined shell, such as "install bubblewrap"."""
+    web: bool = False
+    fork: bool = False
+    mcp: bool = False
+    """`Request.servers` is honoured."""
+    steer: bool = False
+    """The reader is `Steerable`."""
+    guards_git: bool = False
+    """A `write` child cannot change git's hooks or config. Otherwise the host checks them afterwards."""
+    efforts: tuple[str, ...] | None = None
+    """The valid efforts, or `None` if they depend on the model."""
+    max_prompt: int = 8 << 20
+    """The longest prompt, in bytes of UTF-8."""
+    gaps: tuple[str, ...] = ()
+    """Known limits that a user should hear about, one sentence each."""
+
+
+class Session(Struct, frozen=True):
+    """A native session of an agent CLI."""
+
+    agent: str
+    id: str
+    journal: str
+
+
+class Server(Struct, frozen=True):
+    """An MCP server on standard input and output, whose tools the child may call without approval."""
+
+    name: str
+    argv: tuple[str, ...]
+    variables: tuple[str, ...] = ()
+    """Names of variables in the child's environment that the server must get too."""
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """One attempt. At most one of `fork` and `resume` is set."""
+
+    task: str
+    """It must reach the model as typed: no slash command may run and no `@file` may expand."""
+    role: str
+    """Everything that pisub tells the child besides the task. It is never empty."""
+    cwd: Path
+    access: Access
+    model: str | None = None
+    effort: str | None = None
+    web: bool = False
+    readable: tuple[Path, ...] = ()
+    """Folders outside `cwd` that the child must be able to read, and must not gain the right to write."""
+    fork: Session | None = None
+    resume: Session | None = None
+    trusted: bool = False
+    """Unless this is set, start with the project's own CLI plugins and hooks off."""
+    servers: tuple[Server, ...] = ()
+    extra_args: tuple[str, ...] = ()
+    """The user's own arguments from the config. Put them where the CLI takes its options."""
+
+    @property
+    def prompt(self) -> str:
+        """Role and task as one message, for where the CLI has no system prompt to add to. It starts with fixed text."""
+        return f"{FRAME_OPEN}\n{self.role}\n{FRAME_CLOSE}\n\n{self.task}"
+
+
+class Command(Struct, frozen=True, kw_only=True):
+    """How to start the child. The host adds the program, and runs it in the request's folder."""
+
+    args: Sequence[str]
+    stdin: bytes
+    """The prompt. Standard input is closed after it, unless the reader is `Steerable`."""
+    reader: Reader
+    env: Mapping[str, str | None] = {}
+    """Changes to the environment. `None` removes a variable."""
+    session_id: str | None = None
+    """The id of the session that the child will write to, if it is known in advance."""
+
+
+class Output(Struct, frozen=True):
+    """What a side command left."""
+
+    code: int
+    stdout: bytes
+    stderr: str
+
+
+class Host(Protocol):
+    """What a plugin may ask for while it prepares a command. The host supervises it and cleans up."""
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The environment that the child will start from."""
+
+    @property
+    def dry_run(self) -> bool:
+        """If set, side commands are listed and not run, and their output is empty."""
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder, deleted when the attempt ends. Settings go here and never into arguments."""
+
+    def run(
+        self,
+        args: Sequence[str],
+        *,
+        stdin: bytes = b"",
+        until: bytes | None = None,
+        env: Mapping[str, str | None] | None = None,
+    ) -> Output:
+        """Runs the agent's own program in the request's folder.
+
+        With `until`, standard input stays open until the output holds those bytes.
+        """
+
+    def warm_up(self, args: Sequence[str], unless: Path) -> None:
+        """Runs the program if the path `unless` is missing, while every other launch of this agent waits."""

@@ -1,0 +1,122 @@
+"""The table of commands, and the one place where errors are rendered. Only the command in use is imported."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+from pisub.cli.output import say
+from pisub.errors import PisubError, unknown
+
+# Each group of `pisub --help`, with each command's module below `pisub.cli` and its function or Typer app.
+COMMANDS = {
+    "Launch": {
+        "run": "run:run",
+        "parallel": "flows:parallel",
+        "chain": "flows:chain",
+        "flow": "flows:flow",
+        "prompt": "profiles:prompt",
+    },
+    "Follow": {"list": "listing:list_", "show": "show:show", "logs": "logs:logs", "wait": "wait:wait"},
+    "Steer": {name: f"control:{name}" for name in ("stop", "extend", "resume", "send", "answer")},
+    "Worktrees": {name: f"worktrees:{name}" for name in ("diff", "land", "discard")},
+    "History": {name: f"history:{name}" for name in ("search", "sessions", "usage", "index")},
+    "Other ways in": {
+        "ui": "ui:ui",
+        "attach": "attach:attach",
+        "serve": "serve:serve",
+        "mcp": "parents:mcp",
+        "install": "parents:install",
+        "uninstall": "parents:uninstall",
+    },
+    "Set up": {
+        "demo": "demo:demo",
+        "doctor": "doctor:doctor",
+        "agents": "agents:agents",
+        "profiles": "profiles:profiles",
+        "config": "config:config",
+        "trust": "config:trust",
+        "gc": "control:gc",
+    },
+}
+# Their text arguments may begin with a dash.
+_FREE_TEXT = frozenset({"run", "parallel", "chain", "flow", "prompt", "resume", "send", "answer", "search"})
+
+
+def dispatch(arguments: list[str]) -> int:
+    """Runs one command line, and returns the exit code."""
+    try:
+        app = _app(arguments[0] if arguments and not arguments[0].startswith("-") else None)
+        gc.freeze()
+        gc.enable()
+        code = typer.main.get_command(app).main(arguments, prog_name="pisub", standalone_mode=False)
+        sys.stdout.flush()
+        return code if isinstance(code, int) else 0
+    except PisubError as error:
+        say(f"pisub: {error}")
+        return 2
+    except typer.TyperException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "pisub")
+        say(f"pisub: {error.format_message()} See `{command} --help`.")
+        return 2
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the interpreter's last flush would complain
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        say(f"pisub: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+        return 1
+    finally:
+        gc.freeze()  # spares the interpreter a last collection
+
+
+def _app(wanted: str | None) -> typer.Typer:
+    app = typer.Typer(add_completion=wanted is None, rich_markup_mode="markdown")
+    app.callback(invoke_without_command=True)(_pisub)
+    known = {name for commands in COMMANDS.values() for name in commands}
+    for panel, commands in COMMANDS.items():
+        for name, target in commands.items():
+            if wanted in (name, None):
+                module, _, attribute = target.partition(":")
+                with suppress(*(() if wanted else (ImportError,))):
+                    _add(app, name, getattr(importlib.import_module(f"pisub.cli.{module}"), attribute), panel)
+    if wanted not in known:
+        from pisub.registry import collect
+
+        added = {name: function for name, function in collect("pisub_commands") if name not in known}
+        if wanted and wanted not in added:
+            raise unknown("command", wanted, known | set(added), "`pisub --help` lists them.")
+        for name, function in added.items():
+            if wanted in (name, None):
+                _add(app, name, function, "Plugins")
+    return app
+
+
+def _add(app: typer.Typer, name: str, command: typer.Typer | Callable[..., Any], panel: str) -> None:
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name, rich_help_panel=panel)
+    else:
+        settings = {"ignore_unknown_options": name in _FREE_TEXT}
+        app.command(name, rich_help_panel=panel, context_settings=settings)(command)
+
+
+def _pisub(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Run agent CLIs as supervised children, and search everything they did.
+
+    Example: `pisub run scout "Where is the retry logic?"`
+    """
+    if version:
+        from importlib.metadata import version as installed
+
+        print(f"pisub {installed('pisub')}")
+    elif context.invoked_subcommand is None:
+        print(context.get_help())

@@ -1,0 +1,60 @@
+"""Writes to the terminal or a pipe. Results go to standard output, and everything else to standard error."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated, TextIO
+
+import msgspec
+import typer
+
+from pisub.text import inert, one_line
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[int, typer.Option("--limit", min=1, max=100, help="Rows on a page.")]
+Cursor = Annotated[str | None, typer.Option("--cursor", help="Where the previous page ended.")]
+
+_STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
+Cell = str | tuple[str, str]
+"""Text, or text and the name of its style."""
+
+
+def print_json(value: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+
+
+def print_result(text: str) -> None:
+    """An agent's text: byte for byte into a pipe or a file, and unable to move the cursor at a terminal."""
+    sys.stdout.flush()
+    shown = inert(text) if sys.stdout.isatty() else text
+    sys.stdout.buffer.write(shown.encode(errors="replace") + (b"" if shown.endswith("\n") else b"\n"))
+    sys.stdout.flush()
+
+
+def say(text: str, style: str = "") -> None:
+    """A line for the person, on standard error."""
+    print(paint(text, style, sys.stderr), file=sys.stderr, flush=True)
+
+
+def paint(text: str, style: str = "", stream: TextIO | None = None) -> str:
+    """The text made inert, and styled if the stream (standard output by default) is a terminal that wants it."""
+    wanted = (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\x1b[{_STYLES[style]}m{inert(text)}\x1b[0m" if style and wanted else inert(text)
+
+
+def columns(stream: TextIO | None = None) -> int:
+    """The terminal's width, or a generous one for a pipe."""
+    stream = stream or sys.stdout
+    return (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else 200
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
+    """Aligned columns; the last is cut to fit. It does without rich, which takes longer to import than a list may."""
+    table = [[(name, "dim") for name in header]]
+    table += [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
+    widths = [max(len(one_line(row[index][0], 60)) for row in table) for index in range(len(header) - 1)]
+    room = max(columns() - sum(widths) - 2 * len(widths), 12)
+    for *cells, (last, last_style) in table:
+        padded = [paint(one_line(text, 60).ljust(n), style) for (text, style), n in zip(cells, widths, strict=True)]
+        print("  ".join([*padded, paint(one_line(last, room), last_style)]).rstrip())

@@ -1,0 +1,37 @@
+"""A role that a child can be given."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from pisub.agents import Access
+
+Tools = Literal["none", "child-review", "child-automatic"]
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    name: str
+    description: str = ""
+    role: str = ""
+    """What the child is told about its job, with the text of any skills. It is never expanded as a template."""
+    agent: str | None = None
+    model: str | None = None
+    """It suits `agent` alone, and is dropped if the user picks another."""
+    effort: str | None = None
+    access: Access = "read"
+    web: bool = False
+    context: Literal["fresh", "fork"] = "fresh"
+    timeout: float | None = None
+    fallback: tuple[str, ...] = ()
+    """Each is `AGENT` or `AGENT/MODEL`."""
+    verdict: bool = False
+    """The child must close with a verdict."""
+    delegate: bool = False
+    """The child may start children of its own."""
+    siblings: bool = False
+    """The child may send messages to the other children of its launch."""
+    tools: Tools = "none"
+    """Which of pisub's own MCP tools the child gets."""
+    source: str = ""
+    notices: tuple[str, ...] = ()
+    """What the user should hear at launch, such as a field that could not be honoured."""

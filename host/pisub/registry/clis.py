@@ -1,0 +1,96 @@
+"""An agent plugin together with the user's settings for its CLI."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import cache, cached_property
+from pathlib import Path
+
+from pisub.agents import Agent, Capabilities, Session
+from pisub.config import AgentSettings, Config
+from pisub.errors import PisubError, unknown
+from pisub.registry.plugins import blaming, collect, problems
+
+
+class Cli:
+    def __init__(self, agent: Agent, settings: AgentSettings) -> None:
+        self.agent = agent
+        self.name = agent.name
+        self.settings = settings
+
+    @cached_property
+    def env(self) -> Mapping[str, str]:
+        """The caller's environment with the user's additions, less any trace of the agent that called."""
+        stale = {name for agent in _agents().values() for name in agent.session_variables}
+        inherited = {name: value for name, value in os.environ.items() if name not in stale}
+        return {"HOME": str(Path.home()), **inherited, **self.settings.env}
+
+    @cached_property
+    def program(self) -> str | None:
+        """The executable's path, or `None` if the CLI is not installed."""
+        import shutil
+
+        found = shutil.which(os.path.expanduser(self.settings.path or self.agent.program), path=self.env.get("PATH"))
+        return found and os.path.abspath(found)
+
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        """A plugin that cannot say what its CLI can do is taken to be able to do nothing."""
+        with blaming(self.name, "failed in capabilities"):
+            return self.agent.capabilities(self.env)
+        return Capabilities(access=(), shell=(), gaps=(f"Its plugin {problems()[self.name]}",))
+
+    def require_program(self) -> str:
+        if self.program:
+            return self.program
+        setting = f"`pisub config set agents.{self.name}.path FILE`"
+        if self.settings.path:
+            raise PisubError(f"The path of {self.name}, {self.settings.path}, is not a program. Correct it: {setting}.")
+        how = f" with `{self.agent.install_hint}`" if self.agent.install_hint else ""
+        raise PisubError(f"{self.name} is not installed. Install it{how}, or say where it is with {setting}.")
+
+    def session(self, session_id: str) -> Session | None:
+        """The native session with exactly this id."""
+        if re.fullmatch(r"\w[\w.-]{0,200}", session_id, re.ASCII):
+            with blaming(self.name, "failed in locate"):
+                if journal := self.agent.locate(session_id, self.env):
+                    return Session(self.name, session_id, str(journal))
+        return None
+
+
+def all_clis(config: Config) -> list[Cli]:
+    """Every known agent, installed or not, the preferred ones first."""
+    return [Cli(agent, config.agents.get(name, AgentSettings())) for name, agent in _agents().items()]
+
+
+def cli_named(name: str, config: Config) -> Cli:
+    clis = {cli.name: cli for cli in all_clis(config)}
+    if cli := clis.get(name.lower()):
+        return cli
+    if problem := problems().get(name):
+        raise PisubError(f"The plugin {name} {problem}. Repair or reinstall it; `pisub doctor` has more.")
+    raise unknown("agent", name, clis)
+
+
+def default_cli(config: Config) -> Cli:
+    """The configured agent, else the first that is installed."""
+    if config.agent:
+        return cli_named(config.agent, config)
+    candidates = [cli for cli in all_clis(config) if cli.agent.rank is not None]
+    if installed := next((cli for cli in candidates if cli.program), None):
+        return installed
+    names = ", ".join(cli.name for cli in candidates)
+    raise PisubError(f"No agent CLI is installed. Install one of {names}, or try `pisub demo`, which needs none.")
+
+
+@cache
+def _agents() -> dict[str, Agent]:
+    agents: list[Agent] = []
+    for agent in collect("pisub_agents"):
+        with blaming(type(agent).__module__, "gave an agent that cannot be used"):
+            if not (isinstance(agent, Agent) and agent.name and agent.program):
+                raise TypeError(f"{agent!r} is not an instance of pisub.agents.Agent with a name and a program")
+            if any(agent.name == other.name for other in agents):
+                raise ValueError(f"another plugin has the name {agent.name!r}")
+            agents.append(agent)
+    return {agent.name: agent for agent in sorted(agents, key=lambda agent: (agent.rank is None, agent.rank or 0))}

@@ -1,0 +1,174 @@
+"""One run's folder of plain files. A workflow's children are numbered folders inside its own."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from pisub import files
+from pisub.agents import Usage
+from pisub.errors import PisubError
+from pisub.places import state_dir
+from pisub.store.records import FORMAT, Progress, Run, total_usage
+
+T = TypeVar("T")
+_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
+
+
+def runs_dir() -> Path:
+    return state_dir() / "runs"
+
+
+class RunFolder:
+    def __init__(self, run_id: str, runs: Path | None = None) -> None:
+        self.id = run_id
+        self._runs = runs or runs_dir()
+        self.path = self._runs.joinpath(*run_id.split("."))
+
+    @classmethod
+    def new(cls) -> Self:
+        """An empty folder with a new id. Ids sort by age: they are the time in milliseconds, in base 32."""
+        runs = files.make_private_dir(runs_dir())
+        number = time.time_ns() // 10**6
+        while True:
+            folder = cls("".join(_DIGITS[number >> shift & 31] for shift in range(40, -1, -5)), runs)
+            try:
+                folder.path.mkdir(mode=0o700)
+                return folder
+            except FileExistsError:
+                number += 1
+
+    @property
+    def root(self) -> "RunFolder":
+        """The launch that this run is, or is a part of."""
+        return RunFolder(self.id.partition(".")[0], self._runs) if "." in self.id else self
+
+    def child(self, number: int) -> "RunFolder":
+        return RunFolder(f"{self.id}.{number}", self._runs)
+
+    def children(self) -> Iterator["RunFolder"]:
+        number = 1
+        while (child := self.child(number)).exists():
+            yield child
+            number += 1
+
+    def exists(self) -> bool:
+        return (self.path / "state.json").exists()
+
+    def publish(self, request: object, run: Run) -> None:
+        """Makes the run exist, durably. The state comes last: a folder without one was never acknowledged."""
+        files.make_private_dir(self.path)
+        self.save_request(request)
+        self.save(run)
+        files.sync_dir(self.path.parent)
+
+    def save_request(self, request: object) -> None:
+        files.replace(self.path / "request.json", msgspec.json.encode(request))
+
+    def request(self, kind: type[T]) -> T:
+        return self._read("request.json", kind)
+
+    def save(self, run: Run) -> None:
+        files.replace(self.path / "state.json", msgspec.json.encode(replace(run, children=())))
+
+    def save_progress(self, progress: Progress) -> None:
+        files.replace(self.path / "progress.json", msgspec.json.encode(progress), durable=False)
+
+    def stored(self) -> Run:
+        """The last saved state, without children. Its supervisor may have died since: `load` tells."""
+        run = self._read("state.json", Run)
+        if run.version > FORMAT:
+            raise PisubError(f"Run {self.id} was written by a newer pisub. Upgrade pisub to read it.")
+        return run
+
+    def load(self) -> Run:
+        """The run as it is now, with its children."""
+        run = self.stored()
+        if not run.live:
+            return self._complete(run, orphaned=True)
+        # The supervisor may end between two looks, so read again while none can start.
+        with self.unsupervised() as orphaned:
+            return self._complete(self.stored(), orphaned)
+
+    @property
+    def output_file(self) -> Path:
+        return self.path / "output.md"
+
+    def whole_output(self) -> str:
+        return self.output_file.read_bytes().decode() if self.output_file.exists() else ""
+
+    def gate(self) -> AbstractContextManager[None]:
+        """Held briefly by whoever starts or ends the launch's supervision, or acts on whether it has any."""
+        return files.locked(self.root.path / "gate")
+
+    @contextmanager
+    def unsupervised(self) -> Iterator[bool]:
+        """Whether the launch has no supervisor. If so, none starts before the block ends."""
+        descriptor = files.open_private(self.root.path / "lock", os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                free = True
+            except BlockingIOError:
+                free = False
+            yield free
+        finally:
+            os.close(descriptor)
+
+    def supervised(self) -> bool:
+        with self.unsupervised() as free:
+            return not free
+
+    def take_lock(self) -> int:
+        """Makes this process the launch's supervisor until it closes the descriptor or dies."""
+        descriptor = files.open_private(self.root.path / "lock", os.O_RDONLY)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        return descriptor
+
+    def _complete(self, run: Run, orphaned: bool) -> Run:
+        if run.kind == "workflow":
+            children = tuple(child._complete(child.stored(), orphaned) for child in self.children())
+            usage = Usage.total(child.usage for child in children if child.attempts) if children else run.usage
+            run = replace(run, children=children, usage=usage, stalled=any(child.stalled for child in children))
+        if not run.live:
+            return run
+        run = self._with_progress(run)
+        if not orphaned:
+            return run
+        attempts = tuple(
+            replace(each, state="lost", ended=self._last_sign(), usage=replace(each.usage, complete=False))
+            if each.state == "running"
+            else each
+            for each in run.attempts
+        )
+        error = f"Its supervisor died. Carry on with `pisub resume {self.root.id}`."
+        usage = replace(run.usage, complete=False)
+        return replace(run, state="lost", error=error, attempts=attempts, usage=usage, tool=None, stalled=False)
+
+    def _with_progress(self, run: Run) -> Run:
+        with suppress(OSError, msgspec.DecodeError):
+            progress = msgspec.json.decode((self.path / "progress.json").read_bytes(), type=Progress)
+            if progress.attempt == len(run.attempts) and run.attempts[-1].state == "running":
+                attempts = (*run.attempts[:-1], replace(run.attempts[-1], usage=progress.usage))
+                live = {"tool": progress.tool, "stalled": progress.stalled, "output": progress.said}
+                return replace(run, attempts=attempts, usage=total_usage(attempts), **live)
+        return run
+
+    def _last_sign(self) -> float:
+        """When a lost attempt's child last wrote anything, or its guard finished ending it."""
+        signs = [*self.path.glob("attempt-*"), self.path / "state.json", self.root.path / "lock"]
+        return max(path.stat().st_mtime for path in signs)
+
+    def _read(self, name: str, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode((self.path / name).read_bytes(), type=kind)
+        except FileNotFoundError:
+            raise PisubError(f"Run {self.id} no longer exists. `pisub list` shows the runs that do.") from None
+        except msgspec.DecodeError as error:
+            raise PisubError(f"{self.path / name} is damaged ({error}). Restore it, or delete its folder.") from None

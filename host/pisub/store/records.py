@@ -1,0 +1,120 @@
+"""What is known about a run. `Run` is both the content of its `state.json` and what `--json` prints."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from pisub.agents import Access, Usage
+
+FORMAT = 1
+"""The version of a run's files."""
+
+State = Literal["queued", "running", "waiting", "succeeded", "failed", "limited", "timed_out", "stopped", "lost"]
+Verdict = Literal["pass", "fix", "incomplete"]
+Reason = Literal["start", "resume", "fallback", "message", "repair"]
+LIVE: tuple[State, ...] = ("queued", "running")
+UNKNOWN_USAGE = Usage(complete=False)
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    """One process of an agent CLI. What its session's journal holds from `started` to `ended` is its work."""
+
+    reason: Reason
+    agent: str
+    model: str | None = None
+    session_id: str | None = None
+    state: State = "running"
+    error: str | None = None
+    started: float
+    ended: float | None = None
+    usage: Usage = UNKNOWN_USAGE
+
+
+class Worktree(Struct, frozen=True, kw_only=True):
+    path: str
+    branch: str
+    repository: str
+    """The top folder of the user's own work tree."""
+    base: str
+    """The commit that holds the user's files as the child found them."""
+    status: Literal["unlanded", "empty", "landed", "discarded"] = "unlanded"
+    """The folder and the branch exist only while it is `unlanded`."""
+
+
+class Verification(Struct, frozen=True):
+    """The host's own run of a verify command."""
+
+    command: str
+    exit_code: int
+    output: str
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """A child with its attempts, or a workflow with its children. Times are seconds since the epoch."""
+
+    id: str
+    state: State = "queued"
+    kind: Literal["child", "workflow"] = "child"
+    profile: str
+    """For a workflow, its name."""
+    agent: str | None = None
+    model: str | None = None
+    access: Access = "read"
+    shell: bool = False
+    cwd: str
+    project: str
+    session_id: str | None = None
+    title: str = ""
+    output: str | None = None
+    """Cut to head and tail if it is long. `output_file` has all of it."""
+    output_file: str | None = None
+    error: str | None = None
+    question: str | None = None
+    verdict: Verdict | None = None
+    usage: Usage = UNKNOWN_USAGE
+    denied: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    verification: Verification | None = None
+    worktree: Worktree | None = None
+    step: str | None = None
+    """What names this child within its workflow, so that a resumed workflow finds it again."""
+    label: str | None = None
+    phase: str | None = None
+    launched_by: str | None = None
+    """The run whose child started this one."""
+    created: float
+    started: float | None = None
+    ended: float | None = None
+    deadline: float | None = None
+    expected: float | None = None
+    """The usual number of seconds for this profile and agent."""
+    tool: str | None = None
+    """What a live child is doing."""
+    stalled: bool = False
+    attempts: tuple[Attempt, ...] = ()
+    children: tuple["Run", ...] = ()
+    version: int = FORMAT
+
+    @property
+    def live(self) -> bool:
+        return self.state in LIVE
+
+    def walk(self) -> Iterator["Run"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+class Progress(Struct, frozen=True, kw_only=True):
+    """The quickly changing part of the attempt in hand. It is not flushed, so a power cut may lose it."""
+
+    attempt: int
+    usage: Usage
+    tool: str | None
+    said: str | None
+    stalled: bool
+
+
+def total_usage(attempts: tuple[Attempt, ...]) -> Usage:
+    return Usage.total(attempt.usage for attempt in attempts)

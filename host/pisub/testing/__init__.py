@@ -1,0 +1,5 @@
+"""The kit for plugin authors."""
+
+from pisub.testing.rig import Rig, Step
+
+__all__ = ["Rig", "Step"]

@@ -1,0 +1,45 @@
+"""How to run one agent CLI against the scripted model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+Step = dict[str, Any]
+"""One reply of the scripted model."""
+
+
+class Rig(ABC):
+    """What the conformance suite and the benchmarks must know about a CLI beyond its plugin."""
+
+    agent: str
+    model: str
+    """The name under which the configured default model answers."""
+    other_model: str
+    """A second model, as `--model` takes it."""
+    instructions_file: str | None = "AGENTS.md"
+    """The file of project instructions that the CLI reads."""
+
+    @abstractmethod
+    def configure(self, home: Path, model_url: str) -> Mapping[str, str]:
+        """Writes the CLI's settings into a scratch home, and returns the variables that point it at the model."""
+
+    @abstractmethod
+    def allow_everything(self, home: Path, project: Path) -> Mapping[str, str]:
+        """Makes the user's own settings as permissive as they can be, and returns any variables that add to that."""
+
+    @abstractmethod
+    def shell(self, command: str) -> Step:
+        """The step that runs a shell command."""
+
+    @abstractmethod
+    def read(self, path: Path) -> Step:
+        """The step that reads a file."""
+
+    @abstractmethod
+    def write(self, path: Path, text: str) -> Step:
+        """The step that creates a file."""
+
+    def mcp(self, server: str, tool: str, arguments: Mapping[str, Any]) -> Step:
+        """The step that calls a tool of an MCP server."""
+        return {"tool": f"mcp__{server}__{tool}", "args": dict(arguments)}

@@ -1,0 +1,30 @@
+"""Keeps other people's text from acting on a terminal, and cuts it to size."""
+
+import re
+
+_CONTROLS = (
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # CSI: colours and cursor movement
+    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # OSC and other strings: titles, links, the clipboard
+    r"|\x1b[ -/]*[0-~]"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+)
+
+
+def inert(text: str) -> str:
+    """The text without escape sequences, control characters or bidirectional overrides. Tabs and newlines stay."""
+    return re.sub(_CONTROLS, "", text)
+
+
+def one_line(text: str, width: int) -> str:
+    """The start of the text, inert, on one line of at most `width` characters."""
+    line = " ".join(inert(text.lstrip()[: width * 20]).split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def head_and_tail(text: str, size: int, whole: str = "") -> str:
+    """About `size` characters of the text, from both ends. `whole` says where the rest can be read."""
+    if len(text) <= size:
+        return text
+    head, tail = text[: size * 2 // 3], text[len(text) - size // 3 :]
+    place = f"; the whole text is in {whole}" if whole else ""
+    return f"{head}\n\n[{len(text) - len(head) - len(tail):,} characters left out{place}]\n\n{tail}"
