@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from pisub.agents.journal import Journals
 from pisub.agents.launch import Capabilities, Command, Host, Request
+
+if TYPE_CHECKING:
+    from pisub.agents.profiles import ProfileFormat
 
 Env = Mapping[str, str]
 
@@ -66,3 +69,7 @@ class Agent(ABC):
     def diagnose(self, env: Env) -> Iterable[Finding]:
         """How the CLI will bill and whether it deletes old journals. Look for settings; never read a secret."""
         return ()
+
+    def profile_format(self) -> "ProfileFormat | None":
+        """How to read the profile files that users wrote for this CLI."""
+        return None

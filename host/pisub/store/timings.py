@@ -28,11 +28,9 @@ def record_duration(profile: str, agent: str, seconds: float) -> None:
 
 def durations(profile: str, agent: str) -> list[float]:
     """The latest samples, shortest first."""
-    found: list[float] = []
     with _transaction() as database:
         query = "SELECT seconds FROM samples WHERE profile = ? AND agent = ? ORDER BY seconds"
-        found = [seconds for (seconds,) in database.execute(query, (profile, agent))]
-    return found
+        return [seconds for (seconds,) in database.execute(query, (profile, agent))]
 
 
 def expected_duration(profile: str, agent: str) -> float | None:
