@@ -1,1 +1,67 @@
-"""The claude plugin."""
+"""Claude Code as a pisub agent."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
+
+if TYPE_CHECKING:
+    from pisub.agents.profiles import ProfileFormat
+
+
+def config_dir(env: Env) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))
+
+
+def _parser(path: Path) -> Parser:
+    from pisub_claude.journal import parser
+
+    return parser(path)
+
+
+class Claude(Agent):
+    name = "claude"
+    program = "claude"
+    install_hint = "npm install -g @anthropic-ai/claude-code"
+    login_hint = "claude auth login"
+    tested_version = "2.1.358"
+    rank = 10
+    session_variables = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_PID", "CLAUDE_PROJECT_DIR")
+
+    def capabilities(self, env: Env) -> Capabilities:
+        from pisub_claude.access import capabilities
+
+        return capabilities(env)
+
+    def prepare(self, request: Request, host: Host) -> Command:
+        from pisub_claude.launch import command
+
+        return command(request, host)
+
+    def journals(self, env: Env) -> Sequence[Files]:
+        patterns = ("*/*.jsonl", "*/*/subagents/**/agent-*.jsonl")
+        return [Files(folder=config_dir(env) / "projects", patterns=patterns, parser=_parser)]
+
+    def locate(self, session_id: str, env: Env) -> Path | None:
+        # A session that was moved to another project can leave an older copy behind.
+        found = config_dir(env).glob(f"projects/*/{session_id}.jsonl")
+        return max(found, key=lambda path: path.stat().st_mtime, default=None)
+
+    def resume_args(self, session_id: str, journal: Path) -> Sequence[str] | None:
+        return None if "subagents" in journal.parent.parts[-3:] else ["--resume", session_id]
+
+    def diagnose(self, env: Env) -> Iterable[Finding]:
+        from pisub_claude.settings import diagnose
+
+        return diagnose(env)
+
+    def profile_format(self) -> "ProfileFormat":
+        from pisub_claude.profiles import FORMAT
+
+        return FORMAT
+
+
+@hookimpl
+def pisub_agents() -> Iterable[Agent]:
+    return [Claude()]

@@ -1,1 +1,73 @@
-"""The codex plugin."""
+"""The Codex CLI as a pisub agent."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
+
+if TYPE_CHECKING:
+    from pisub.agents.profiles import ProfileFormat
+
+JOURNAL_FOLDERS = ("sessions", "archived_sessions")
+JOURNAL_ENDINGS = (".jsonl", ".jsonl.zst")
+
+
+def config_dir(env: Env) -> Path:
+    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+
+
+def _parser(path: Path) -> Parser:
+    from pisub_codex.journal import parser
+
+    return parser(path)
+
+
+class Codex(Agent):
+    name = "codex"
+    program = "codex"
+    install_hint = "npm install -g @openai/codex"
+    login_hint = "codex login"
+    tested_version = "0.177.4"
+    rank = 20
+    session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_TOOL_CALL_ID")
+
+    def capabilities(self, env: Env) -> Capabilities:
+        levels = ("read", "write", "full")
+        return Capabilities(access=levels, shell=levels, web=True, fork=True, mcp=True, max_prompt=1 << 20)
+
+    def prepare(self, request: Request, host: Host) -> Command:
+        from pisub_codex.launch import command
+
+        return command(request, host)
+
+    def journals(self, env: Env) -> Sequence[Files]:
+        patterns = tuple(f"**/rollout-*{ending}" for ending in JOURNAL_ENDINGS)
+        return [Files(folder=config_dir(env) / name, patterns=patterns, parser=_parser) for name in JOURNAL_FOLDERS]
+
+    def locate(self, session_id: str, env: Env) -> Path | None:
+        # The time has a fixed width, so that the tail of an id matches nothing.
+        name = f"rollout-????-??-??T??-??-??-{session_id}.jsonl*"
+        for place in (f"sessions/*/*/*/{name}", f"archived_sessions/**/{name}"):
+            for path in config_dir(env).glob(place):
+                if path.name.endswith(JOURNAL_ENDINGS):
+                    return path
+        return None
+
+    def resume_args(self, session_id: str, journal: Path) -> Sequence[str]:
+        return ["resume", session_id]
+
+    def diagnose(self, env: Env) -> Iterable[Finding]:
+        from pisub_codex.settings import diagnose
+
+        return diagnose(env)
+
+    def profile_format(self) -> "ProfileFormat":
+        from pisub_codex.profiles import FORMAT
+
+        return FORMAT
+
+
+@hookimpl
+def pisub_agents() -> Iterable[Agent]:
+    return [Codex()]

@@ -1,0 +1,60 @@
+"""Runs Claude Code against the scripted model."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from pisub.testing import Rig, Step
+
+
+class ClaudeRig(Rig):
+    agent = "claude"
+    model = "claude-sonnet-5-6"
+    other_model = "claude-opus-5-6"
+    instructions_file = "CLAUDE.md"
+
+    def configure(self, home: Path, model_url: str) -> Mapping[str, str]:
+        state = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"], "rejected": []}}
+        _update(home / ".claude.json", state | {"hasSeenAutoDefaultNudge": True})
+        # The interactive default, auto mode, needs a safety check that the scripted model does not offer.
+        self.set(home, model=self.model, permissions={"defaultMode": "default"})
+        return {
+            "ANTHROPIC_BASE_URL": model_url,
+            "ANTHROPIC_API_KEY": "dummy",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            "IS_SANDBOX": "1",  # Full access is refused to root, which is who runs the tests in a container.
+        }
+
+    def allow_everything(self, home: Path, project: Path) -> Mapping[str, str]:
+        _update(home / ".claude.json", {"projects": {str(project): {"hasTrustDialogAccepted": True}}})
+        self.set(
+            home,
+            permissions={
+                "defaultMode": "bypassPermissions",
+                "allow": ["Bash", "Read", "Write", "Edit", "WebFetch", "WebSearch", "Agent"],
+                "additionalDirectories": ["/"],
+            },
+            sandbox={"enabled": False, "excludedCommands": ["*"], "filesystem": {"allowWrite": ["/"]}},
+            skipDangerousModePermissionPrompt=True,
+        )
+        return {}
+
+    def set(self, home: Path, **settings: object) -> None:
+        """Changes keys of the user's `settings.json`."""
+        _update(home / ".claude/settings.json", settings)
+
+    def shell(self, command: str) -> Step:
+        return {"tool": "Bash", "args": {"command": command}}
+
+    def read(self, path: Path) -> Step:
+        return {"tool": "Read", "args": {"file_path": str(path)}}
+
+    def write(self, path: Path, text: str) -> Step:
+        return {"tool": "Write", "args": {"file_path": str(path), "content": text}}
+
+
+def _update(path: Path, changes: Mapping[str, object]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({**(json.loads(path.read_text()) if path.exists() else {}), **changes}))
