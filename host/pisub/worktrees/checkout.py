@@ -1,0 +1,117 @@
+"""Makes a worktree from the user's current files, and removes it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from pisub import files
+from pisub.errors import PisubError
+from pisub.places import state_dir
+from pisub.store import Worktree
+from pisub.worktrees.bench import open_bench
+from pisub.worktrees.git import Git, failing_as, required_repository
+from pisub.worktrees.listing import GITLINK, project_files, staged
+from pisub.worktrees.site import Site, kept_folder
+
+
+def snapshot(cwd: Path, run_id: str) -> Worktree:
+    """Commits the user's current files, leaving their index and HEAD alone. `create` makes the branch and folder."""
+    top = required_repository(cwd, "A worktree")
+    git = Git(top)
+    with (
+        failing_as("Cannot copy your files for a worktree", "Put that right, or have git ignore the file."),
+        open_bench(top, git.path("--git-common-dir")) as bench,
+    ):
+        submodules = {path: commit for path, mode, commit in staged(git) if mode == GITLINK}
+        tree = bench.record(project_files(git), submodules)
+        head = git.commit_of("HEAD")
+        base = bench.commit(tree, [head] if head else [], f"Your files as run {run_id} found them")
+    folder = state_dir().resolve() / "worktrees" / run_id
+    return Worktree(path=str(folder), branch=f"pisub/{run_id}", repository=str(top), base=base)
+
+
+def create(worktree: Worktree) -> None:
+    """Makes the branch and the folder, unless they exist. The folder appears whole or not at all."""
+    import shutil
+
+    site = Site(worktree)
+    if site.folder.exists():
+        return
+    with failing_as(f"Cannot make the worktree {site.folder}", "Put that right, and try again."):
+        files.replace(files.make_private_dir(site.notes) / "repository", os.fsencode(site.common))
+        draft = site.notes / site.admin.name  # git names its own folder after this one
+        delete_folder(draft)
+        with site.registry_lock():
+            _unregister(site)
+            if not site.git.commit_of(site.ref):
+                site.git.run("update-ref", site.ref, worktree.base, "")
+            site.git.run("worktree", "add", "--no-checkout", draft, worktree.branch)
+            site.link(draft)
+        with site.bench(draft) as bench:
+            bench.run("read-tree", site.git.line("rev-parse", site.ref))
+            bench.run("checkout-index", "--all", "--index")
+            shutil.copy2(bench.index, site.admin / "index")
+            bench.index.replace(site.index)
+        draft.rename(site.folder)
+
+
+def folder_in(worktree: Worktree, cwd: Path) -> Path:
+    """Where a child that was launched from `cwd` works. A folder that is empty or ignored is made for it."""
+    if not cwd.resolve().is_relative_to(worktree.repository):
+        raise PisubError(f"{cwd} is outside {worktree.repository}, of which the worktree is a copy. Choose one inside.")
+    folder = Path(worktree.path) / cwd.resolve().relative_to(worktree.repository)
+    if Path(worktree.path).is_dir():
+        with failing_as(f"Cannot work in {folder}", "Launch from another folder."):
+            folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def remove(worktree: Worktree) -> None:
+    """Deletes the folder and the branch, whatever they hold."""
+    site = Site(worktree)
+    with failing_as(f"Cannot remove the worktree {site.folder}", "Put that right, then run `pisub discard`."):
+        if os.path.lexists(site.folder):
+            # In one step: a folder that a crash left half deleted would look like a child's deletions.
+            site.folder.rename(files.make_private_dir(site.notes) / f"removed-{os.urandom(4).hex()}")
+        if site.known_common:
+            with site.registry_lock():
+                _unregister(site)
+                # The user may have taken the branch over, in a work tree of their own.
+                if f"\nbranch {site.ref}\n" not in site.git.line("worktree", "list", "--porcelain"):
+                    site.git.run("update-ref", "--no-deref", "-d", site.ref)
+        delete_folder(site.notes)
+
+
+def discard(worktree: Worktree) -> None:
+    """Removes the worktree, and the ignored files that a landing kept."""
+    remove(worktree)
+    with failing_as(f"Cannot delete {kept_folder(worktree)}", "Put that right, and try again."):
+        delete_folder(kept_folder(worktree))
+
+
+def has_remains(worktree: Worktree) -> bool:
+    """Whether `discard` would find anything to delete."""
+    site = Site(worktree)
+    return any(path.exists() for path in (site.folder, site.notes, kept_folder(worktree)))
+
+
+def delete_folder(path: Path) -> None:
+    import shutil
+
+    if not path.exists():
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:  # some tools, such as Go, make their folders read-only
+        for parent, folders, _ in os.walk(path):
+            for folder in (Path(parent, name) for name in folders):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+        shutil.rmtree(path)
+
+
+def _unregister(site: Site) -> None:
+    """Not `git worktree prune`, which would also forget the user's worktrees on a disk that is not mounted."""
+    delete_folder(site.admin)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        (site.common / f"{site.ref}.lock").unlink()  # left by a git that was killed

@@ -1,0 +1,122 @@
+"""Writes a child's work into the user's files. The plan is saved first, so that a second try finishes the first."""
+
+import json
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from pisub import files
+from pisub.errors import PisubError
+from pisub.places import state_dir
+from pisub.store import Worktree
+from pisub.worktrees.bench import Bench
+from pisub.worktrees.checkout import delete_folder
+from pisub.worktrees.git import failing_as
+from pisub.worktrees.plan import Step, make_plan, obstacles
+from pisub.worktrees.site import Site
+from pisub.worktrees.work import current_tree
+
+
+def land(worktree: Worktree) -> list[str]:
+    """Applies the work as uncommitted changes, and returns their paths. On a conflict it changes nothing."""
+    site, top = Site(worktree), Path(worktree.repository)
+    refusal = failing_as("Nothing was landed", f"The work stays in {site.folder}; land it again once that is settled.")
+    with files.locked(state_dir() / "landing.lock"):
+        with refusal:
+            if not (top / ".git").exists():
+                raise PisubError(f"{top} is no longer a git repository.")
+            tree = current_tree(site)
+            with site.bench(top) as bench:
+                steps = _unfinished(site, bench, tree) or make_plan(bench, worktree.base, tree)
+                todo = {path: step for path, step in steps.items() if step.before != step.after}
+                _check_writable(top, todo)
+                staging = _stage(site, bench, todo)
+            # Not msgspec, which refuses the names that are not UTF-8.
+            files.replace(site.notes / "plan.json", json.dumps({tree: steps}).encode())
+        with failing_as("Only a part was landed", "Land it again to finish."):
+            _apply(top, staging, todo, f".pisub-{site.folder.name}")
+    return sorted(steps)
+
+
+def _unfinished(site: Site, bench: Bench, tree: str) -> dict[str, Step] | None:
+    """What remains of an earlier plan, unless the work or the user's files have moved on since."""
+    note = site.notes / "plan.json"
+    if not note.exists() or not (saved := json.loads(note.read_bytes()).get(tree)):
+        return None
+    now, steps = bench.look_at(saved), {}
+    for path, sides in saved.items():
+        before, after = (side and tuple(side) for side in sides)
+        if now.get(path) not in (before, after):
+            return None
+        steps[path] = Step(now.get(path), after)
+    return None if obstacles(bench.folder, steps) else steps
+
+
+def _check_writable(top: Path, steps: dict[str, Step]) -> None:
+    for folder in {(top / path).parent for path in steps}:
+        nearest = next(each for each in (folder, *folder.parents) if each.is_dir())
+        if not os.access(nearest, os.W_OK):
+            raise PisubError(f"you cannot write in {nearest}.")
+
+
+def _stage(site: Site, bench: Bench, steps: dict[str, Step]) -> Path:
+    """A folder with the new content of every file, so that git's part is over before the first is touched."""
+    staging = site.notes / "landing"
+    delete_folder(staging)
+    bench.index.unlink(missing_ok=True)
+    bench.put({path: step.after for path, step in steps.items() if step.after})
+    bench.run("checkout-index", "--all", f"--prefix={staging}/")
+    return staging
+
+
+def _apply(top: Path, staging: Path, steps: dict[str, Step], draft_name: str) -> None:
+    deleted = [path for path, step in steps.items() if not step.after]
+    for path in deleted:
+        (top / path).unlink()
+    for path, step in steps.items():
+        if step.after:
+            _write(staging / path, top / path, draft_name)
+    folders = {folder for path in deleted for folder in PurePosixPath(path).parents[:-1]}
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):  # it holds other files
+            if (top / folder).resolve() == top / folder != Path.cwd():
+                (top / folder).rmdir()
+    # The worktree is deleted next, so this must be on the disk first.
+    for changed in {top / folder for path in steps for folder in PurePosixPath(path).parents}:
+        if changed.is_dir():
+            files.sync_dir(changed)
+
+
+def _write(source: Path, target: Path, draft_name: str) -> None:
+    import shutil
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.is_dir() and not target.is_symlink():
+        for emptied, _, _ in os.walk(target, topdown=False):
+            os.rmdir(emptied)
+    draft = target.with_name(draft_name)
+    draft.unlink(missing_ok=True)
+    try:
+        if source.is_symlink():
+            draft.symlink_to(os.readlink(source))
+        else:
+            with source.open("rb") as content, open(files.open_private(draft), "wb") as file:
+                shutil.copyfileobj(content, file)
+                file.flush()
+                os.fchmod(file.fileno(), _permissions(source, target))
+                os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _permissions(source: Path, target: Path) -> int:
+    """The user's own permissions, of which git knows only whether the file is executable."""
+    wanted = stat.S_IMODE(source.stat().st_mode)
+    if target.is_symlink() or not target.exists():
+        return wanted
+    mode = stat.S_IMODE(target.stat().st_mode)
+    if not (mode ^ wanted) & stat.S_IXUSR:
+        return mode
+    return mode | (mode & 0o444) >> 2 if wanted & stat.S_IXUSR else mode & ~0o111

@@ -1,0 +1,104 @@
+"""The child's work: what its folder holds now, whatever it did with git."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
+
+from pisub import files
+from pisub.errors import PisubError
+from pisub.store import Worktree
+from pisub.text import one_line
+from pisub.worktrees.bench import Bench
+from pisub.worktrees.git import Git, failing_as
+from pisub.worktrees.ignored import ignored_work, note_set_up
+from pisub.worktrees.listing import GITLINK, project_files, staged
+from pisub.worktrees.site import Site, kept_folder
+
+_IGNORED_SHOWN = 20
+
+
+def mark_prepared(worktree: Worktree) -> Worktree:
+    """Moves the base past whatever the set-up command changed."""
+    site = Site(worktree)
+    with failing_as("Cannot record what set-up changed", f"The folder is {site.folder}."), _recorded(site) as found:
+        bench, tree = found
+        base = _commit(site, bench, tree, "What the set-up command changed")
+        note_set_up(site, tree)
+        bench.index.replace(site.index)
+    return replace(worktree, base=base)
+
+
+def commit(worktree: Worktree, message: str) -> bool:
+    """Commits the folder to the worktree's branch. True if the child left any work, if only in ignored files."""
+    site = Site(worktree)
+    with failing_as("Cannot commit the child's work", f"It stays in {site.folder}."), _recorded(site) as (bench, tree):
+        _commit(site, bench, tree, message)
+        return tree != bench.tree_of(worktree.base) or bool(ignored_work(site, tree))
+
+
+def diff(worktree: Worktree, stat: bool = False) -> bytes:
+    """A patch that `git apply` takes, or a summary. It changes nothing, so the child may still be running."""
+    site = Site(worktree)
+    with failing_as("Cannot read the child's work", f"It is in {site.folder}."), _recorded(site) as (bench, tree):
+        form = ("--stat=120", "--summary") if stat else ("--patch", "--binary")
+        patch = bench.run("diff-tree", "-r", "-M", *form, worktree.base, tree)
+        ignored = ignored_work(site, tree)
+    lines = [f"# Ignored by git: {one_line(path, 200)}\n" for path in ignored[:_IGNORED_SHOWN]]
+    if ignored:
+        lines.append(f"# Landing moves the ignored files ({len(ignored):,}) to {kept_folder(worktree)}\n")
+    return os.fsencode("".join(lines)) + patch
+
+
+def set_aside(worktree: Worktree) -> None:
+    """Moves the child's ignored files to `kept_folder`, so that the worktree can be removed."""
+    site, kept = Site(worktree), kept_folder(worktree)
+    with failing_as("Cannot set the ignored files aside", f"They stay in {site.folder}."):
+        for path in ignored_work(site, current_tree(site)):
+            files.make_private_dir((kept / path).parent)
+            (site.folder / path).replace(kept / path)
+
+
+def current_tree(site: Site) -> str:
+    with _recorded(site) as (_, tree):
+        return tree
+
+
+@contextmanager
+def _recorded(site: Site) -> Iterator[tuple[Bench, str]]:
+    """The tree of the child's files, and a bench that has it as its index. Without a folder, the branch stands in."""
+    import shutil
+
+    if not site.folder.is_dir():
+        with site.bench(site.notes) as bench:
+            bench.run("read-tree", site.git.commit_of(site.ref) or site.worktree.base)
+            yield bench, bench.line("write-tree")
+        return
+    with site.bench(site.folder) as bench:
+        if site.index.exists():
+            shutil.copy2(site.index, bench.index)  # with its time, by which git knows whose times it cannot trust
+        else:
+            bench.run("read-tree", site.worktree.base)
+        place = {"GIT_DIR": site.common, "GIT_WORK_TREE": site.folder}
+        paths = project_files(Git(site.folder, {**place, "GIT_INDEX_FILE": bench.index}))
+        # The child's own index adds only what it forced in past the ignore rules, so a damaged one is no loss.
+        with suppress(PisubError):
+            paths.update(Git(site.folder, {**place, "GIT_DIR": site.admin}).fields("ls-files", "-z"))
+        yield bench, bench.record(paths, {path: name for path, mode, name in staged(bench) if mode == GITLINK})
+
+
+def _commit(site: Site, bench: Bench, tree: str, message: str) -> str:
+    """Commits the tree on top of the child's own commits, and puts its folder back on the branch."""
+    base, git = site.worktree.base, site.git
+    tip = git.commit_of(site.ref) or base
+    head = git.commit_of(f"worktrees/{site.admin.name}/HEAD") or tip
+    if tip != base and not git.contains(head, tip):
+        # It committed, then went elsewhere. Those commits are not in its files, and must outlast the branch.
+        git.run("update-ref", f"{site.ref}-left-{tip[:8]}", tip)
+    made = bench.commit(tree, [head] if git.contains(head, base) else [base, head], message)
+    git.run("update-ref", "--no-deref", site.ref, made)
+    if (site.admin / "commondir").exists():
+        files.replace(site.admin / "index", bench.index.read_bytes(), durable=False)
+        Git(site.common, {"GIT_DIR": site.admin}).run("symbolic-ref", "HEAD", site.ref)
+    return made
