@@ -1,5 +1,6 @@
 """How to run one agent CLI against the scripted model."""
 
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,11 @@ class Rig(ABC):
     """A second model, as `--model` takes it."""
     instructions_file: str | None = "AGENTS.md"
     """The file of project instructions that the CLI reads."""
+
+    @property
+    def program(self) -> str:
+        """The executable that a scratch home takes from the tester's `PATH`."""
+        return self.agent
 
     @abstractmethod
     def configure(self, home: Path, model_url: str) -> Mapping[str, str]:
@@ -43,3 +49,15 @@ class Rig(ABC):
     def mcp(self, server: str, tool: str, arguments: Mapping[str, Any]) -> Step:
         """The step that calls a tool of an MCP server."""
         return {"tool": f"mcp__{server}__{tool}", "args": dict(arguments)}
+
+
+def rig_for(agent: str) -> Rig:
+    """The rig in the module `offline` of the plugin that is installed under this name."""
+    from importlib.metadata import entry_points
+
+    module = importlib.import_module(f"{entry_points(group='pisub')[agent].module}.offline")
+    rigs: list[type[Rig]] = [rig for rig in vars(module).values() if isinstance(rig, type) and issubclass(rig, Rig)]
+    for rig in rigs:
+        if getattr(rig, "agent", None) == agent:
+            return rig()
+    raise LookupError(f"{module.__name__} has no Rig whose agent is {agent!r}.")

@@ -1,0 +1,46 @@
+"""The Gemini generateContent API."""
+
+import json
+from collections.abc import Iterator
+
+from pisub.testing.model.steps import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Json, Reply, Turn, text_of
+
+CLOSING_EVENTS = 1  # a stalled stream waits before these
+
+
+def read(request: Json) -> tuple[list[Turn], list[str]]:
+    turns: list[Turn] = []
+    for content in request["contents"]:
+        parts = content.get("parts", [])
+        turns.append(("model" if content.get("role") == "model" else "user", text_of(parts)))
+        turns += [("result", json.dumps(p["functionResponse"]["response"])) for p in parts if "functionResponse" in p]
+    return turns, [f["name"] for tool in request.get("tools", []) for f in tool.get("functionDeclarations", [])]
+
+
+def whole(step: Reply, model: str) -> Json:
+    parts: list[Json] = []
+    if step.think:
+        parts.append({"text": step.think, "thought": True})
+    if step.say:
+        parts.append({"text": step.say})
+    if step.tool:
+        parts.append({"functionCall": {"name": step.tool, "args": step.args}})
+    return {
+        "candidates": [{"index": 0, "content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "modelVersion": model,
+        "usageMetadata": {
+            "promptTokenCount": INPUT_TOKENS,
+            "cachedContentTokenCount": CACHED_TOKENS,
+            "candidatesTokenCount": OUTPUT_TOKENS,
+            "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
+        },
+    }
+
+
+def stream(step: Reply, model: str) -> Iterator[Json]:
+    chunk = whole(step, model)
+    if step.stall:
+        (candidate,) = chunk["candidates"]
+        yield {"candidates": [{"index": 0, "content": candidate["content"]}], "modelVersion": model}
+        candidate["content"] = {"role": "model", "parts": [{"text": ""}]}
+    yield chunk

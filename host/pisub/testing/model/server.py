@@ -1,0 +1,148 @@
+"""Serves the scripted model on loopback, and records what it is asked."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from msgspec import Struct
+
+from pisub.testing.model import anthropic, gemini, openai_chat, openai_responses
+from pisub.testing.model.steps import Json, Reply, Turn, next_reply
+from pisub.testing.waiting import Gate
+
+_APIS = {
+    "/messages": anthropic,
+    "/responses": openai_responses,
+    "/chat/completions": openai_chat,
+    ":generateContent": gemini,
+    ":streamGenerateContent": gemini,
+    "/record": openai_chat,  # for an agent that answers by itself: the request is recorded, and no more
+}
+_ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
+
+
+class ModelRequest(Struct, frozen=True):
+    """One request as it arrived."""
+
+    time: float
+    """Seconds since the epoch."""
+    path: str
+    model: str
+    turns: list[Turn]
+    tools: list[str]
+    """The names on offer. A CLI's requests for titles and summaries have none."""
+    body: Json
+
+    @property
+    def text(self) -> str:
+        """Every string in the request, the system prompt included: all that the model was told."""
+        return "\n".join(_strings(self.body))
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    """Listens at `url` from the start. Use it in a `with` block to serve from a thread."""
+
+    request_queue_size = 128
+
+    def __init__(self, port: int = 0, record: Callable[[ModelRequest], None] | None = None) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests: list[ModelRequest] = []
+        self.record = record or self.requests.append
+
+    def asked(self, text: str = "") -> list[ModelRequest]:
+        """The agent's own requests (those that offer tools) that hold the text, oldest first."""
+        return [request for request in self.requests if request.tools and text in request.text]
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: ScriptedModel
+
+    def handle(self) -> None:
+        with suppress(ConnectionError, FileNotFoundError):  # a stopped agent hangs up; a finished test has no gates
+            super().handle()
+
+    def do_GET(self) -> None:
+        self._fail(404, "not served")
+
+    def do_POST(self) -> None:
+        arrived = time.time()
+        data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        path = self.path.partition("?")[0]
+        api = next((api for suffix, api in _APIS.items() if path.endswith(suffix)), None)
+        if api is None:
+            self.do_GET()
+            return
+        try:
+            body = json.loads(data)
+            model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
+            turns, tools = api.read(body)
+            self.server.record(ModelRequest(arrived, path, model, turns, tools, body))
+            reply = Reply() if path.endswith("/record") else next_reply(turns, tools, model)
+        except ValueError as error:
+            self._fail(400, f"malformed request or script: {error}")
+            return
+        if reply.hold:
+            Gate(Path(reply.hold)).pass_through()
+        time.sleep(reply.sleep)
+        if reply.status != 200:
+            self._fail(reply.status, reply.message)
+        elif body.get("stream") or "stream" in path:
+            self._stream(api, reply, model)
+        else:
+            self._send_json(200, api.whole(reply, model))
+
+    def _stream(self, api: ModuleType, reply: Reply, model: str) -> None:
+        events = [
+            (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+            for event in api.stream(reply, model)
+        ]
+        head = "".join(events[: -api.CLOSING_EVENTS]).encode()
+        tail = ("".join(events[-api.CLOSING_EVENTS :]) + ("data: [DONE]\n\n" if api is openai_chat else "")).encode()
+        self._begin(200, "text/event-stream", len(head) + len(tail))
+        self.wfile.write(head)
+        if reply.stall:
+            Gate(Path(reply.stall)).pass_through()
+        self.wfile.write(tail)
+
+    def _fail(self, status: int, message: str) -> None:
+        error = {"type": _ERROR_TYPES.get(status, "api_error"), "code": status, "message": message}
+        self._send_json(status, {"type": "error", "error": error})
+
+    def _send_json(self, status: int, body: Json) -> None:
+        data = json.dumps(body).encode()
+        self._begin(status, "application/json", len(data))
+        self.wfile.write(data)
+
+    def _begin(self, status: int, content_type: str, length: int) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(length))
+        self.end_headers()
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _strings(part)

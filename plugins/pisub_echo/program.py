@@ -1,0 +1,183 @@
+"""The echo CLI, which stands where a vendor's program would. It uses the standard library alone.
+
+Standard input holds a line of settings and then one JSON string for each message. Each record goes to the
+session's journal and to standard output. It obeys a script in a message as `pisub.testing`'s model does, with two
+more keys: `hang` never exits after the answer, and `exit` exits with that code and no end event.
+"""
+
+import json
+import os
+import re
+import select
+import sys
+import time
+from typing import Any
+
+Json = dict[str, Any]
+
+SCRIPT = re.compile(r"%%(\[.*?\])%%", re.DOTALL)
+TOOLS = {"read": ("read", "write", "full"), "write": ("write", "full"), "shell": ("full",)}
+USAGE = {"input": 60, "cache_read": 40, "cache_write": 0, "output": 10, "cost_usd": 0.0}  # nominal, for each reply
+
+
+class Inbox:
+    """Lines of standard input. A buffered file would hide from `select` what it has read ahead."""
+
+    def __init__(self) -> None:
+        self.data = b""
+
+    def take(self, wait: bool) -> Any:
+        while b"\n" not in self.data:
+            if not select.select([0], [], [], None if wait else 0)[0] or not (chunk := os.read(0, 1 << 20)):
+                return None
+            self.data += chunk
+        line, _, self.data = self.data.partition(b"\n")
+        return json.loads(line)
+
+
+class Session:
+    def __init__(self, settings: Json) -> None:
+        self.access, self.system = settings["access"], settings["system"]
+        self.model = settings["model"] or os.environ.get("ECHO_MODEL", "echo")
+        if os.path.isfile("AGENTS.md"):
+            self.system += "\n\n" + read("AGENTS.md")
+        folder, name = settings["sessions"], settings["resume"] or os.urandom(8).hex()
+        self.history: list[Json] = []
+        if source := settings["resume"] or settings["fork"]:
+            *lines, torn = read(f"{folder}/{source}.jsonl").split("\n")
+            self.history = [record for record in map(json.loads, lines) if record["type"] != "session"]
+        self.earlier = len(self.history)
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        self.journal = f"{folder}/{name}.jsonl"
+        if settings["resume"] and torn:  # a killed writer left half a line
+            os.truncate(self.journal, os.path.getsize(self.journal) - len(torn))
+        if settings["fork"]:
+            self.keep(*(record | {"inherited": True} for record in self.history))
+        self.add("session", id=name, cwd=os.getcwd(), parent=settings["fork"], system=self.system, access=self.access)
+
+    def keep(self, *records: Json) -> None:
+        with open(self.journal, "a") as journal:
+            journal.write("".join(json.dumps(record) + "\n" for record in records))
+
+    def add(self, kind: str, **fields: Any) -> None:
+        record = {"type": kind, "time": time.time(), **fields}
+        self.keep(record)
+        if kind != "session":
+            self.history.append(record)
+        emit(**record)
+
+    def next_step(self) -> Json:
+        steps: list[Json] = []
+        task = result = ""
+        for record in self.history:
+            if record["type"] == "assistant":
+                steps = steps[1:]
+            elif record["type"] == "tool":
+                result = record["text"]
+            else:
+                task = record["text"]
+                steps = json.loads(scripts[-1]) if (scripts := SCRIPT.findall(task)) else steps
+        if not steps:
+            earlier = f" (after {self.earlier} earlier messages)" if self.earlier else ""
+            return {"say": f"echo{earlier}: {SCRIPT.sub('', task).strip()}"}
+        return {**steps[0], "say": steps[0].get("say", "").replace("$RESULT", result) * steps[0].get("repeat", 1)}
+
+    def reply(self) -> Json:
+        """Makes one reply, runs its tool, and returns the step that it followed."""
+        self.report()
+        step, call = self.next_step(), os.urandom(4).hex()
+        pass_gate(step.get("hold"))
+        time.sleep(step.get("sleep", 0))
+        if step.get("status", 200) != 200 and step.get("only_model", "") in self.model:
+            emit(
+                type="error", status=step["status"], text=f"{step['status']} {step.get('message', 'scripted failure')}"
+            )
+            sys.exit(1)
+        tool, args = step.get("tool", ""), step.get("args", {})
+        said = {"text": step["say"], "thinking": step.get("think", ""), "tool": tool, "args": args}
+        self.add("assistant", id=call, model=self.model, usage=USAGE, **said)
+        pass_gate(step.get("stall"))
+        if tool:
+            outcome, text = use_tool(tool, args, self.access)
+            self.add("tool", id=call, tool=tool, outcome=outcome, text=text)
+        if "exit" in step:
+            sys.exit(step["exit"])
+        return step
+
+    def report(self) -> None:
+        """Shows the test kit what a model would have been asked."""
+        if url := os.environ.get("ECHO_RECORD_URL"):
+            from urllib.request import ProxyHandler, build_opener
+
+            messages = [{"role": "system", "content": self.system}]
+            messages += [{"role": record["type"], "content": record["text"]} for record in self.history]
+            tools = [{"type": "function", "function": {"name": name}} for name in TOOLS]
+            body = json.dumps({"model": self.model, "messages": messages, "tools": tools})
+            build_opener(ProxyHandler({})).open(url, body.encode()).close()
+
+
+def use_tool(tool: str, args: Json, access: str) -> tuple[str, str]:
+    """The outcome (`ok`, `error` or `denied`) and the text of the result."""
+    if access not in TOOLS.get(tool, ()):
+        return "denied", f"{tool} is not allowed at {access} access"
+    try:
+        if tool == "read":
+            return "ok", read(args["path"])
+        if tool == "shell":
+            import subprocess
+
+            done = subprocess.run(
+                args["command"], shell=True, input=b"", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            )
+            return "error" if done.returncode else "ok", done.stdout.decode(errors="replace")
+        path = os.path.realpath(args["path"])
+        if access != "full" and {"..", ".git"} & set(os.path.relpath(path).lower().split(os.sep)):
+            return "denied", f"{path} is outside the working folder or inside .git"
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(args["text"])
+        return "ok", f"wrote {path}"
+    except OSError as error:
+        return "error", str(error)
+
+
+def read(path: str) -> str:
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return file.read()
+
+
+def emit(**record: Any) -> None:
+    print(json.dumps(record), flush=True)
+
+
+def pass_gate(folder: str | None) -> None:
+    if folder:
+        open(f"{folder}/arrived-{os.urandom(8).hex()}", "x").close()
+        while os.path.exists(f"{folder}/closed"):
+            time.sleep(0.02)
+
+
+def main() -> None:
+    inbox = Inbox()
+    session = Session(inbox.take(wait=True))
+    received, busy = 0, False
+    while (message := inbox.take(wait=not busy)) is not None or busy:
+        if message is not None:
+            received, busy = received + 1, True
+            session.add("user", text=message)
+        elif not (step := session.reply()).get("tool"):
+            busy = False
+            emit(type="end", answered=received)
+            while step.get("hang"):
+                time.sleep(3600)
+
+
+if __name__ == "__main__":
+    if "--version" in sys.argv:
+        print("echo 1.0.0")
+        sys.exit()
+    try:
+        main()
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:  # mostly a malformed script
+        emit(type="error", text=f"{type(error).__name__}: {error}")
+        sys.exit(1)
