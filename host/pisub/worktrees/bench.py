@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pisub.worktrees.git import Git, joined
-from pisub.worktrees.listing import GITLINK, on_disk, staged
+from pisub.worktrees.listing import GITLINK, is_real_folder, on_disk, staged
+from pisub.worktrees.scratch import scratch_folder
 
 Entry = tuple[str, str]
 """A file's mode and object, as git writes them."""
@@ -39,7 +40,7 @@ class Bench(Git):
         present = on_disk(self.folder, known.union(paths))
         if gone := known - present:
             self.run("update-index", "-z", "--force-remove", "--stdin", stdin=joined(sorted(gone, reverse=True)))
-        self.put({path: (GITLINK, commit) for path, commit in submodules.items() if (self.folder / path).is_dir()})
+        self.put({path: (GITLINK, commit) for path, commit in submodules.items() if is_real_folder(self.folder, path)})
         self.run("update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=joined(sorted(present)))
         return self.line("write-tree")
 
@@ -67,13 +68,10 @@ class Bench(Git):
 
 
 @contextmanager
-def open_bench(folder: Path, common: Path, within: Path | None = None) -> Iterator[Bench]:
+def open_bench(folder: Path, common: Path) -> Iterator[Bench]:
     """A bench with an empty index, for the files of `folder` and the objects of the git directory `common`."""
-    from tempfile import TemporaryDirectory
-
     sha256 = Git(common, {"GIT_DIR": common}).line("rev-parse", "--show-object-format") == "sha256"
-    with TemporaryDirectory(prefix="pisub-git-", dir=within) as name:
-        scratch = Path(name)
+    with scratch_folder() as scratch:
         (scratch / "refs").mkdir()
         (scratch / "info").mkdir()
         (scratch / "HEAD").write_text("ref: refs/heads/none\n")

@@ -1,7 +1,7 @@
 """Makes a worktree from the user's current files, and removes it."""
 
 import os
-from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from pisub import files
@@ -10,7 +10,8 @@ from pisub.places import state_dir
 from pisub.store import Worktree
 from pisub.worktrees.bench import open_bench
 from pisub.worktrees.git import Git, failing_as, required_repository
-from pisub.worktrees.listing import GITLINK, project_files, staged
+from pisub.worktrees.listing import project_files, submodules
+from pisub.worktrees.scratch import delete_folder
 from pisub.worktrees.site import Site, kept_folder
 
 
@@ -22,12 +23,16 @@ def snapshot(cwd: Path, run_id: str) -> Worktree:
         failing_as("Cannot copy your files for a worktree", "Put that right, or have git ignore the file."),
         open_bench(top, git.path("--git-common-dir")) as bench,
     ):
-        submodules = {path: commit for path, mode, commit in staged(git) if mode == GITLINK}
-        tree = bench.record(project_files(git), submodules)
+        tree = bench.record(project_files(git), submodules(git))
         head = git.commit_of("HEAD")
         base = bench.commit(tree, [head] if head else [], f"Your files as run {run_id} found them")
-    folder = state_dir().resolve() / "worktrees" / run_id
-    return Worktree(path=str(folder), branch=f"pisub/{run_id}", repository=str(top), base=base)
+    # A resumed run may need a second worktree, which must not pick up the branch or folder of its first.
+    parent = state_dir().resolve() / "worktrees"
+    names = (f"{run_id}-{number}" if number > 1 else run_id for number in count(1))
+    name = next(
+        name for name in names if not (parent / name).exists() and not git.commit_of(f"refs/heads/pisub/{name}")
+    )
+    return Worktree(path=str(parent / name), branch=f"pisub/{name}", repository=str(top), base=base)
 
 
 def create(worktree: Worktree) -> None:
@@ -95,23 +100,7 @@ def has_remains(worktree: Worktree) -> bool:
     return any(path.exists() for path in (site.folder, site.notes, kept_folder(worktree)))
 
 
-def delete_folder(path: Path) -> None:
-    import shutil
-
-    if not path.exists():
-        return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:  # some tools, such as Go, make their folders read-only
-        for parent, folders, _ in os.walk(path):
-            for folder in (Path(parent, name) for name in folders):
-                if not folder.is_symlink():
-                    folder.chmod(0o700)
-        shutil.rmtree(path)
-
-
 def _unregister(site: Site) -> None:
     """Not `git worktree prune`, which would also forget the user's worktrees on a disk that is not mounted."""
     delete_folder(site.admin)
-    with suppress(FileNotFoundError, NotADirectoryError):
-        (site.common / f"{site.ref}.lock").unlink()  # left by a git that was killed
+    site.unlock_branch()

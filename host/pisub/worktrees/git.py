@@ -71,9 +71,12 @@ class Git:
     def path(self, *what: str) -> Path:
         return Path(self.line("rev-parse", "--path-format=absolute", *what))
 
-    def commit_of(self, name: str) -> str | None:
-        code, output, _ = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    def object_of(self, name: str) -> str | None:
+        code, output, _ = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", name)
         return None if code else output.decode().strip()
+
+    def commit_of(self, name: str) -> str | None:
+        return self.object_of(f"{name}^{{commit}}")
 
     def contains(self, commit: str, ancestor: str) -> bool:
         return commit == ancestor or not self.attempt("merge-base", "--is-ancestor", ancestor, commit)[0]

@@ -34,7 +34,8 @@ def _outside(site: Site, tree: str) -> Iterator[tuple[bytes, str]]:
         folders[:] = (name for name in folders if name not in _CACHES and prefix + name not in inside)
         links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
         for name in (*names, *links):
-            if name not in _CACHES and prefix + name not in inside:
+            # A `.git` that is a file only points to a repository.
+            if name not in _CACHES and name != ".git" and prefix + name not in inside:
                 try:
                     status = os.lstat(f"{parent}/{name}")
                 except FileNotFoundError:  # a live child has just removed it

@@ -11,9 +11,10 @@ from pisub.errors import PisubError
 from pisub.places import state_dir
 from pisub.store import Worktree
 from pisub.worktrees.bench import Bench
-from pisub.worktrees.checkout import delete_folder
 from pisub.worktrees.git import failing_as
+from pisub.worktrees.listing import is_real_folder
 from pisub.worktrees.plan import Step, make_plan, obstacles
+from pisub.worktrees.scratch import delete_folder
 from pisub.worktrees.site import Site
 from pisub.worktrees.work import current_tree
 
@@ -27,15 +28,16 @@ def land(worktree: Worktree) -> list[str]:
             if not (top / ".git").exists():
                 raise PisubError(f"{top} is no longer a git repository.")
             tree = current_tree(site)
+            prepared = set(os.fsdecode(site.prepared.read_bytes()).split("\0")) if site.prepared.exists() else set()
             with site.bench(top) as bench:
-                steps = _unfinished(site, bench, tree) or make_plan(bench, worktree.base, tree)
+                steps = _unfinished(site, bench, tree) or make_plan(bench, worktree.base, tree, prepared)
                 todo = {path: step for path, step in steps.items() if step.before != step.after}
                 _check_writable(top, todo)
                 staging = _stage(site, bench, todo)
             # Not msgspec, which refuses the names that are not UTF-8.
             files.replace(site.notes / "plan.json", json.dumps({tree: steps}).encode())
         with failing_as("Only a part was landed", "Land it again to finish."):
-            _apply(top, staging, todo, f".pisub-{site.folder.name}")
+            _apply(top, staging, steps, f".pisub-{site.folder.name}")
     return sorted(steps)
 
 
@@ -62,7 +64,7 @@ def _check_writable(top: Path, steps: dict[str, Step]) -> None:
 
 def _stage(site: Site, bench: Bench, steps: dict[str, Step]) -> Path:
     """A folder with the new content of every file, so that git's part is over before the first is touched."""
-    staging = site.notes / "landing"
+    staging = files.make_private_dir(site.notes) / "landing"
     delete_folder(staging)
     bench.index.unlink(missing_ok=True)
     bench.put({path: step.after for path, step in steps.items() if step.after})
@@ -73,14 +75,15 @@ def _stage(site: Site, bench: Bench, steps: dict[str, Step]) -> Path:
 def _apply(top: Path, staging: Path, steps: dict[str, Step], draft_name: str) -> None:
     deleted = [path for path, step in steps.items() if not step.after]
     for path in deleted:
-        (top / path).unlink()
+        if steps[path].before:
+            (top / path).unlink()
     for path, step in steps.items():
-        if step.after:
+        if step.after and step.after != step.before:
             _write(staging / path, top / path, draft_name)
     folders = {folder for path in deleted for folder in PurePosixPath(path).parents[:-1]}
     for folder in sorted(folders, reverse=True):
         with suppress(OSError):  # it holds other files
-            if (top / folder).resolve() == top / folder != Path.cwd():
+            if is_real_folder(top, str(folder)) and top / folder != Path.cwd():
                 (top / folder).rmdir()
     # The worktree is deleted next, so this must be on the disk first.
     for changed in {top / folder for path in steps for folder in PurePosixPath(path).parents}:

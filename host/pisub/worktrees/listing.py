@@ -14,12 +14,20 @@ GITLINK = "160000"
 def project_files(git: Git) -> set[str]:
     """The tracked and untracked paths of git's folder and of the repositories within it. Some may no longer exist."""
     paths = set(listed(git, "--cached", "--others"))
-    # Git ends an untracked repository's name with a slash, and lists a submodule like a file.
-    submodules = {path for path, mode, _ in staged(git) if mode == GITLINK}
-    for path in submodules | {path.rstrip("/") for path in paths if path.endswith("/")}:
-        if inner := nested_repository(git.folder, path):
+    for path in inner_folders(git, paths):
+        if inner := nested_repository(git.folder, path) or _unclaimed(git, path):
             paths |= {f"{path}/{each}" for each in project_files(inner)}
     return paths
+
+
+def inner_folders(git: Git, untracked: Iterable[str]) -> set[str]:
+    """The submodules, and the repositories among the untracked paths, which git ends with a slash."""
+    return {*submodules(git), *(path.rstrip("/") for path in untracked if path.endswith("/"))}
+
+
+def submodules(git: Git) -> dict[str, str]:
+    """The commit that the index pins for each submodule."""
+    return {path: name for path, mode, name in staged(git) if mode == GITLINK}
 
 
 def listed(git: Git, *kinds: str) -> list[str]:
@@ -37,9 +45,24 @@ def staged(git: Git) -> list[tuple[str, str, str]]:
 def nested_repository(top: Path, path: str) -> Git | None:
     """Git in the submodule or repository at `path`, if one is checked out there."""
     folder = top / path
-    if folder.resolve() != top.resolve() / path or not (folder / ".git").exists():
+    if not is_real_folder(top, path) or not (folder / ".git").exists():
         return None
-    return Git(folder, {"GIT_DIR": folder / ".git", "GIT_WORK_TREE": folder})
+    inner = Git(folder, {"GIT_DIR": folder / ".git", "GIT_WORK_TREE": folder})
+    return None if inner.attempt("rev-parse")[0] else inner
+
+
+def is_real_folder(top: Path, path: str) -> bool:
+    """Whether it is a folder that is not reached through a link."""
+    return (top / path).is_dir() and (top / path).resolve() == top.resolve() / path
+
+
+def _unclaimed(git: Git, path: str) -> Git | None:
+    """Git with nothing tracked, in the folder of a submodule that is not checked out. It would not look there."""
+    folder = git.folder / path
+    if not is_real_folder(git.folder, path) or not os.listdir(folder):
+        return None
+    own = git.path("--git-dir")
+    return Git(folder, {"GIT_DIR": own, "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": own / "no-such-index"})
 
 
 def on_disk(top: Path, paths: Iterable[str]) -> set[str]:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from pisub.errors import PisubError
 from pisub.worktrees.bench import Bench, Entry
-from pisub.worktrees.listing import GITLINK
+from pisub.worktrees.git import Git
+from pisub.worktrees.listing import GITLINK, submodules
 
 LINK = "120000"
 _NAMES_SHOWN = 20
@@ -20,35 +21,30 @@ class Step(NamedTuple):
     after: Entry | None
 
 
-class ConflictError(PisubError):
-    def __init__(self, paths: set[str]) -> None:
-        names = [repr(path) if not path.isprintable() else path for path in sorted(paths)]
-        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-        super().__init__(f"it conflicts with your files in {', '.join(names[:_NAMES_SHOWN])}{more}.")
-
-
-def make_plan(bench: Bench, base: str, tree: str) -> dict[str, Step]:
-    """A step for each file that the child changed. The bench's folder is the user's work tree."""
-    changes, renames, submodules = _changes(bench, base, tree)
+def make_plan(bench: Bench, base: str, tree: str, prepared: set[str]) -> dict[str, Step]:
+    """A step for each file that the child changed. The bench is in the user's work tree; set-up added `prepared`."""
+    changes, renames = _changes(bench, base, tree)
     ours = bench.look_at(changes)
     steps: dict[str, Step] = {}
     for old, new in renames:
         # The user's edits follow a file that the child renamed.
         if new not in ours and (merged := _merge(bench, old, changes[old].before, ours.get(old), changes[new].after)):
             steps |= {old: Step(ours[old], None), new: Step(None, merged)}
-    # Files in the folder of a submodule that is not checked out would keep git from ever checking it out.
-    conflicts = {path for path in submodules if not (bench.folder / path / ".git").exists()}
+    conflicts = set()
     for path, (before, after) in changes.items():
         if path in steps:
             continue
-        if (mine := ours.get(path)) in (before, after):
+        if (mine := ours.get(path)) in (before, after) or (not mine and path in prepared):
             steps[path] = Step(mine, after)
         elif merged := _merge(bench, path, before, mine, after):
             steps[path] = Step(mine, merged)
         else:
             conflicts.add(path)
+    _check_submodules(bench.folder, steps.keys() | conflicts)
     if conflicts := conflicts | obstacles(bench.folder, steps):
-        raise ConflictError(conflicts)
+        names = [path if path.isprintable() else repr(path) for path in sorted(conflicts)]
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+        raise PisubError(f"it conflicts with your changes to {', '.join(names[:_NAMES_SHOWN])}{more}.")
     return steps
 
 
@@ -69,10 +65,17 @@ def obstacles(top: Path, steps: dict[str, Step]) -> set[str]:
     return found
 
 
-def _changes(bench: Bench, base: str, tree: str) -> tuple[dict[str, Step], list[tuple[str, str]], list[str]]:
-    """The child's change to each file, its renames, and the submodules that it filled with files."""
+def _check_submodules(top: Path, paths: set[str]) -> None:
+    """Files in the folder of a submodule that is not checked out would keep git from ever checking it out."""
+    for folder in submodules(Git(top)):
+        if not (top / folder / ".git").exists() and any(path.startswith(f"{folder}/") for path in paths):
+            raise PisubError(f"it changes the submodule {folder}, which needs `git submodule update --init` here.")
+
+
+def _changes(bench: Bench, base: str, tree: str) -> tuple[dict[str, Step], list[tuple[str, str]]]:
+    """The child's change to each file, and its renames."""
     changes: dict[str, Step] = {}
-    renames, submodules = [], []
+    renames = []
     fields = iter(bench.fields("diff-tree", "-r", "-z", "-M", base, tree))
     for header in fields:
         old_mode, new_mode, old_name, new_name, status = header.lstrip(":").split()
@@ -83,9 +86,7 @@ def _changes(bench: Bench, base: str, tree: str) -> tuple[dict[str, Step], list[
             renames.append((path, new_path))
         elif before or after:
             changes[path] = Step(before, after)
-        elif old_mode == GITLINK:
-            submodules.append(path)
-    return changes, renames, [path for path in submodules if any(each.startswith(f"{path}/") for each in changes)]
+    return changes, renames
 
 
 def _entry(mode: str, name: str) -> Entry | None:

@@ -9,9 +9,11 @@ from msgspec import Struct
 
 from pisub.errors import PisubError
 from pisub.worktrees.git import Git, failing_as, joined, required_repository
-from pisub.worktrees.listing import GITLINK, listed, nested_repository, staged
+from pisub.worktrees.listing import inner_folders, listed, nested_repository
+from pisub.worktrees.scratch import scratch_folder
 
 _SETTINGS = {
+    "core.ignoreStat": "false",
     "core.safecrlf": "false",
     "core.sparseCheckout": "false",
     "core.splitIndex": "false",
@@ -46,10 +48,9 @@ def _changes(git: Git, since: str | None, prefix: str) -> Iterator[FileDiff]:
     since = since or git.line("hash-object", "-t", "tree", "--stdin")
     untracked = listed(git, "--others")
     yield from _split(_patch(git, since, prefix, [path for path in untracked if not path.endswith("/")]), prefix)
-    submodules = {path for path, mode, _ in staged(git) if mode == GITLINK}
-    for path in submodules | {path.rstrip("/") for path in untracked if path.endswith("/")}:
+    for path in inner_folders(git, untracked):
         if inner := nested_repository(git.folder, path):
-            pinned = git.attempt("rev-parse", "--verify", "--quiet", f"{since}:{path}")[1].decode().strip()
+            pinned = git.object_of(f"{since}:{path}")
             start = (pinned and inner.commit_of(pinned)) or inner.commit_of("HEAD")
             yield from _changes(inner, start, f"{prefix}{path}/")
 
@@ -57,12 +58,11 @@ def _changes(git: Git, since: str | None, prefix: str) -> Iterator[FileDiff]:
 def _patch(git: Git, since: str, prefix: str, untracked: list[str]) -> bytes:
     """Made in the user's repository, whose line-ending rules say what counts as a change, on a copy of its index."""
     import shutil
-    from tempfile import TemporaryDirectory
 
     keys = git.fields("config", "--list", "--name-only", "-z")
     no_filters = {key: "" for key in keys if key.startswith("filter.")}
-    with TemporaryDirectory(prefix="pisub-git-") as scratch:
-        index = Path(scratch, "index")
+    with scratch_folder() as scratch:
+        index = scratch / "index"
         if (original := git.path("--git-path", "index")).exists():
             shutil.copy2(original, index)
         copy = Git(git.folder, {"GIT_INDEX_FILE": index, "GIT_WORK_TREE": git.folder}, _SETTINGS | no_filters)

@@ -22,7 +22,8 @@ def git_settings(cwd: Path) -> dict[str, str]:
         return {}
     survey = _Survey()
     home = os.path.expanduser("~")
-    for path in (f"{home}/.gitconfig", f"{os.environ.get('XDG_CONFIG_HOME') or home + '/.config'}/git/config"):
+    config_home = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+    for path in ("/etc/gitconfig", f"{home}/.gitconfig", f"{config_home}/git/config"):
         survey.config(path)
     survey.work_tree(str(top))
     return survey.prints

@@ -1,7 +1,7 @@
 """Where the parts of one worktree lie. None is found through the child's `.git` file, which the child can rewrite."""
 
 import os
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +21,8 @@ class Site:
         """The host's own files about the worktree, outside the child's folder."""
         self.index = self.notes / "index"
         """The files as the child found them, with their times, so that only changed ones need reading."""
+        self.prepared = self.notes / "prepared"
+        """The names of the files that set-up added and git does not ignore."""
 
     @cached_property
     def known_common(self) -> Path | None:
@@ -47,11 +49,16 @@ class Site:
         return Git(self.common, {"GIT_DIR": self.common})
 
     def bench(self, folder: Path) -> AbstractContextManager[Bench]:
-        return open_bench(folder, self.common, files.make_private_dir(self.notes))
+        return open_bench(folder, self.common)
 
     def registry_lock(self) -> AbstractContextManager[None]:
         """Git's worktree commands fail if they meet another worktree that is half made or half removed."""
         return files.locked(self.folder.parent.with_name("worktrees.lock"))
+
+    def unlock_branch(self) -> None:
+        """Clears the lock that a killed git leaves. Only the child, which has ended, and the host move this branch."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            (self.common / f"{self.ref}.lock").unlink()
 
     def link(self, folder: Path) -> None:
         """Ties git's folder for the worktree and the child's to each other."""

@@ -13,7 +13,7 @@ from pisub.text import one_line
 from pisub.worktrees.bench import Bench
 from pisub.worktrees.git import Git, failing_as
 from pisub.worktrees.ignored import ignored_work, note_set_up
-from pisub.worktrees.listing import GITLINK, project_files, staged
+from pisub.worktrees.listing import GITLINK, nested_repository, project_files, submodules
 from pisub.worktrees.site import Site, kept_folder
 
 _IGNORED_SHOWN = 20
@@ -25,6 +25,9 @@ def mark_prepared(worktree: Worktree) -> Worktree:
     with failing_as("Cannot record what set-up changed", f"The folder is {site.folder}."), _recorded(site) as found:
         bench, tree = found
         base = _commit(site, bench, tree, "What the set-up command changed")
+        files.make_private_dir(site.notes)
+        added = bench.run("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", worktree.base, tree)
+        files.replace(site.prepared, added)
         note_set_up(site, tree)
         bench.index.replace(site.index)
     return replace(worktree, base=base)
@@ -41,10 +44,11 @@ def commit(worktree: Worktree, message: str) -> bool:
 def diff(worktree: Worktree, stat: bool = False) -> bytes:
     """A patch that `git apply` takes, or a summary. It changes nothing, so the child may still be running."""
     site = Site(worktree)
-    with failing_as("Cannot read the child's work", f"It is in {site.folder}."), _recorded(site) as (bench, tree):
-        form = ("--stat=120", "--summary") if stat else ("--patch", "--binary")
-        patch = bench.run("diff-tree", "-r", "-M", *form, worktree.base, tree)
-        ignored = ignored_work(site, tree)
+    with failing_as("Cannot read the child's work", f"It is in {site.folder}."):
+        try:
+            patch, ignored = _compare(site, stat)
+        except PisubError:  # git gives up on a file that a live child changes under its hands
+            patch, ignored = _compare(site, stat)
     lines = [f"# Ignored by git: {one_line(path, 200)}\n" for path in ignored[:_IGNORED_SHOWN]]
     if ignored:
         lines.append(f"# Landing moves the ignored files ({len(ignored):,}) to {kept_folder(worktree)}\n")
@@ -55,7 +59,8 @@ def set_aside(worktree: Worktree) -> None:
     """Moves the child's ignored files to `kept_folder`, so that the worktree can be removed."""
     site, kept = Site(worktree), kept_folder(worktree)
     with failing_as("Cannot set the ignored files aside", f"They stay in {site.folder}."):
-        for path in ignored_work(site, current_tree(site)):
+        # The ignore rules go last: after a crash, a file that had lost its rule would be landed.
+        for path in sorted(ignored_work(site, current_tree(site)), key=lambda path: path.endswith(".gitignore")):
             files.make_private_dir((kept / path).parent)
             (site.folder / path).replace(kept / path)
 
@@ -65,13 +70,19 @@ def current_tree(site: Site) -> str:
         return tree
 
 
+def _compare(site: Site, stat: bool) -> tuple[bytes, list[str]]:
+    form = ("--stat=120", "--summary") if stat else ("--patch", "--binary")
+    with _recorded(site) as (bench, tree):
+        return bench.run("diff-tree", "-r", "-M", *form, site.worktree.base, tree), ignored_work(site, tree)
+
+
 @contextmanager
 def _recorded(site: Site) -> Iterator[tuple[Bench, str]]:
     """The tree of the child's files, and a bench that has it as its index. Without a folder, the branch stands in."""
     import shutil
 
     if not site.folder.is_dir():
-        with site.bench(site.notes) as bench:
+        with site.bench(site.common) as bench:
             bench.run("read-tree", site.git.commit_of(site.ref) or site.worktree.base)
             yield bench, bench.line("write-tree")
         return
@@ -85,7 +96,18 @@ def _recorded(site: Site) -> Iterator[tuple[Bench, str]]:
         # The child's own index adds only what it forced in past the ignore rules, so a damaged one is no loss.
         with suppress(PisubError):
             paths.update(Git(site.folder, {**place, "GIT_DIR": site.admin}).fields("ls-files", "-z"))
-        yield bench, bench.record(paths, {path: name for path, mode, name in staged(bench) if mode == GITLINK})
+        pinned = submodules(bench)
+        yield bench, _without_mere_checkouts(bench, bench.record(paths, pinned), pinned)
+
+
+def _without_mere_checkouts(bench: Bench, tree: str, pinned: dict[str, str]) -> str:
+    """The tree with each submodule that was only checked out here, and not changed, as a submodule again."""
+    for path, pin in pinned.items():
+        if inner := nested_repository(bench.folder, path):
+            found = bench.object_of(f"{tree}:{path}")
+            if found and found == inner.object_of(f"{pin}^{{tree}}"):
+                bench.put({path: (GITLINK, pin)})
+    return bench.line("write-tree") if pinned else tree
 
 
 def _commit(site: Site, bench: Bench, tree: str, message: str) -> str:
@@ -97,6 +119,8 @@ def _commit(site: Site, bench: Bench, tree: str, message: str) -> str:
         # It committed, then went elsewhere. Those commits are not in its files, and must outlast the branch.
         git.run("update-ref", f"{site.ref}-left-{tip[:8]}", tip)
     made = bench.commit(tree, [head] if git.contains(head, base) else [base, head], message)
+    site.unlock_branch()
+    (site.admin / "HEAD.lock").unlink(missing_ok=True)
     git.run("update-ref", "--no-deref", site.ref, made)
     if (site.admin / "commondir").exists():
         files.replace(site.admin / "index", bench.index.read_bytes(), durable=False)

@@ -1,0 +1,42 @@
+"""Temporary folders, and deleting folders."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pisub import files
+from pisub.places import state_dir
+
+_ABANDONED_AFTER = 24 * 3600
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Not in the system's temporary folder, where a sandboxed child may write, and could plant a git config."""
+    parent = files.make_private_dir(state_dir().resolve() / "scratch")
+    for other in parent.iterdir():
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > _ABANDONED_AFTER:
+                delete_folder(other)
+    folder = files.make_private_dir(parent / os.urandom(8).hex())
+    try:
+        yield folder
+    finally:
+        delete_folder(folder)
+
+
+def delete_folder(path: Path) -> None:
+    import shutil
+
+    if not path.exists():
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:  # some tools, such as Go, make their folders read-only
+        for parent, folders, _ in os.walk(path):
+            for folder in (Path(parent, name) for name in folders):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+        shutil.rmtree(path)
