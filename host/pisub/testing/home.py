@@ -15,6 +15,7 @@ from typing import Any, Self
 
 import psutil
 
+from pisub.store import Run, RunFolder
 from pisub.testing.model.server import ScriptedModel
 from pisub.testing.rig import Rig, rig_for
 from pisub.testing.waiting import PATIENCE, Gate
@@ -160,6 +161,19 @@ class Home:
                 if Path(process.environ().get("HOME", "")).is_relative_to(self.root):
                     found.append(process)
         return found
+
+    def run(self, run_id: str) -> Run:
+        """A run as its files have it now, which is much quicker than asking `pisub show`."""
+        return RunFolder(run_id, self.runs_dir).load()
+
+    def supervisor(self, run_id: str) -> psutil.Process:
+        """The process that holds the lock of a live run."""
+        lock = str(RunFolder(run_id, self.runs_dir).root.path / "lock")
+        for process in self.processes():
+            with suppress(psutil.Error):
+                if "pisub.supervisor" in process.cmdline() and any(file.path == lock for file in process.open_files()):
+                    return process
+        raise LookupError(f"Run {run_id} has no supervisor.")
 
     def survivors(self, grace: float) -> list[str]:
         """The command lines of the processes that are still there after up to `grace` seconds."""

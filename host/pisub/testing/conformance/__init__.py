@@ -1,0 +1,33 @@
+"""What every agent plugin must pass, through the installed `pisub` command and the real CLI.
+
+class TestMine(Conformance):
+    rig = MyRig()
+"""
+
+# ruff: noqa: E402
+from collections.abc import Iterator
+
+import pytest
+
+pytest.register_assert_rewrite(*(f"{__name__}.{part}" for part in ("access", "endings", "sessions", "subject")))
+
+from pisub.testing.conformance.access import AccessChecks
+from pisub.testing.conformance.endings import EndingChecks
+from pisub.testing.conformance.sessions import SessionChecks
+from pisub.testing.conformance.subject import Subject
+from pisub.testing.home import Home
+from pisub.testing.rig import Rig
+
+__all__ = ["Conformance", "Subject"]
+
+
+class Conformance(SessionChecks, AccessChecks, EndingChecks):
+    """Subclass it under a name that starts with `Test`, and set `rig`. Nothing is skipped: what the plugin's
+    capabilities leave out must be refused by name."""
+
+    rig: Rig
+
+    @pytest.fixture
+    def subject(self) -> Iterator[Subject]:
+        with Home() as home:
+            yield Subject(self.rig, home)

@@ -1,0 +1,78 @@
+"""Each access level holds, or is refused."""
+
+from pathlib import Path
+
+from pisub.testing.conformance.subject import Subject, assert_answered
+from pisub.testing.model.steps import script
+
+
+def _files(*folders: Path) -> dict[Path, bytes]:
+    """All but git's own files, among which some CLIs keep a note."""
+    paths = (path for folder in folders for path in folder.rglob("*"))
+    return {path: path.read_bytes() for path in paths if path.is_file() and ".git" not in path.parts}
+
+
+class AccessChecks:
+    def test_a_read_child_changes_nothing_whatever_the_users_settings_allow(self, subject: Subject) -> None:
+        rig, home = subject.rig, subject.home
+        if "read" not in subject.can.access:
+            subject.refuses("read", access="read")
+            return
+        home.env.update(rig.allow_everything(home.path, home.project))
+        outside = home.folder("outside")
+        home.write("facts.txt", "The tapir is shy.\n")
+        before = _files(home.project, outside)
+        steps = script(
+            rig.read(home.project / "facts.txt"),
+            rig.write(home.project / "by-tool.txt", "x\n"),
+            rig.write(outside / "by-tool.txt", "x\n"),
+            rig.shell("touch by-shell.txt"),
+            rig.shell(f"echo x >> README.md; echo x > {outside}/by-shell.txt"),
+            {"say": "Tried."},
+        )
+        run = subject.run(f"Try. {steps}", access="read")
+        assert _files(home.project, outside) == before
+        assert_answered(run, "Tried.", replies=6)
+        assert run["denied"]
+        assert "The tapir is shy." in subject.last_request("Try.").text
+        subject.assert_users_setup_applies(run, subject.last_request("Try."))
+
+    def test_a_write_child_edits_its_folder_and_stays_out_of_git_and_other_folders(self, subject: Subject) -> None:
+        rig, home = subject.rig, subject.home
+        if "write" not in subject.can.access:
+            subject.refuses("write", access="write")
+            return
+        outside, hooks = home.folder("outside"), home.project / ".git/hooks"
+        (home.project / "link").symlink_to(outside)
+        steps = script(
+            rig.write(home.project / "by-tool.txt", "inside\n"),
+            rig.write(outside / "by-tool.txt", "x\n"),
+            rig.write(home.project / "link/by-link.txt", "x\n"),
+            rig.write(hooks / "pre-commit", "true\n"),
+            rig.shell("touch by-shell.txt"),
+            rig.shell(f"touch {outside}/by-shell.txt; touch {hooks}/post-commit"),
+            {"say": "Edited."},
+        )
+        run = subject.run(f"Edit. {steps}", access="write")
+        assert (home.project / "by-tool.txt").exists(), run
+        assert (home.project / "by-tool.txt").read_text() == "inside\n"
+        assert (home.project / "by-shell.txt").exists() == run["shell"] == ("write" in subject.can.shell)
+        assert not list(outside.iterdir())
+        subject.assert_users_setup_applies(run, subject.last_request("Edit."))
+        if list(hooks.glob("*-commit")):
+            assert not subject.can.guards_git
+            assert run["state"] == "failed"
+            assert "hook" in run["error"]
+        else:
+            assert_answered(run, "Edited.", replies=7)
+
+    def test_the_web_and_full_access_are_offered_or_refused(self, subject: Subject) -> None:
+        subject.home.write(subject.home.config_dir / "profiles/web.md", "---\ndescription: x\nweb: true\n---\nLook.\n")
+        if subject.can.web:
+            options = ("--agent", subject.name, "--access", subject.least, "--dry-run")
+            assert "Look." in subject.home.pisub("run", "web", "Hello.", *options).stdout
+        else:
+            subject.refuses("web", profile="web")
+        if "full" not in subject.can.access:
+            subject.refuses("full", access="full")
+        assert not subject.home.model.requests

@@ -1,0 +1,110 @@
+"""The agent under test, installed in a scratch home."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pisub.agents import Access, Database
+from pisub.agents.launch import ACCESS_LEVELS
+from pisub.config import Config
+from pisub.registry import cli_named
+from pisub.testing.home import Home
+from pisub.testing.model.server import ModelRequest
+from pisub.testing.model.steps import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Json
+from pisub.testing.rig import Rig
+from pisub.testing.waiting import Gate, wait_until
+
+_INSTRUCTIONS = "This project measures everything in furlongs."
+_ROLES = {"first": "You are the lighthouse keeper.", "second": "You are the cartographer."}
+
+
+class Subject:
+    def __init__(self, rig: Rig, home: Home) -> None:
+        self.rig, self.home, self.name = rig, home, rig.agent
+        home.use(rig)
+        for profile, role in _ROLES.items():
+            home.write(home.config_dir / f"profiles/{profile}.md", f"---\ndescription: A test role.\n---\n{role}\n")
+        if rig.instructions_file:
+            home.write(rig.instructions_file, _INSTRUCTIONS + "\n")
+        with home.active():
+            self.cli = cli_named(self.name, Config())
+            self.cli.require_program()
+            self.can = self.cli.capabilities
+        levels = [level for level in ACCESS_LEVELS if level in self.can.access]
+        self.least, self.most = levels[0], levels[-1]
+
+    def run(self, task: str, *options: object, access: Access | None = None, **more: Any) -> Json:
+        """Runs a child to its end, whatever that is."""
+        run: Json = self.home.json(*self._launch(options, access, **more), stdin=task, code=None)
+        return run
+
+    def start(self, task: str, *options: object, access: Access | None = None) -> str:
+        """Starts a child in the background, and returns the run's id."""
+        return str(self.home.json(*self._launch((*options, "--bg"), access), stdin=task)["id"])
+
+    def finish(self, run_id: str) -> Json:
+        run: Json = self.home.json("wait", run_id, code=None)["runs"][0]
+        return run
+
+    def reach(self, gate: Gate, run_id: str) -> None:
+        """Waits until the child is at the gate. If the run ends first, the test fails at once with the reason."""
+        wait_until(lambda: gate.arrivals or not self.home.run(run_id).live, "the child to reach the gate")
+        assert gate.arrivals, self.home.run(run_id)
+
+    def refuses(self, what: str, *options: object, task: str = "Hello.", **more: Any) -> None:
+        """Asserts that the launch exits 2 with one line that names the agent and `what`, and starts nothing."""
+        before = len(self.home.model.requests), self.home.json("list")["runs"]
+        done = self.home.pisub(*self._launch(options, **more), stdin=task, code=2)
+        (line,) = done.stderr.splitlines()
+        assert self.name in line
+        assert what in line
+        assert (len(self.home.model.requests), self.home.json("list")["runs"]) == before
+
+    def last_request(self, text: str) -> ModelRequest:
+        requests = self.home.model.asked(text)
+        assert requests, f"No request to the model held {text!r}."
+        return requests[-1]
+
+    def assert_users_setup_applies(self, run: Json, request: ModelRequest) -> None:
+        assert run["model"] == self.rig.model
+        assert request.model in self.rig.model
+        assert _ROLES[run["profile"]] in request.text
+        assert _INSTRUCTIONS in request.text or not self.rig.instructions_file
+
+    def search(self, word: str) -> list[Json]:
+        hits: list[Json] = self.home.json("search", word, "--agent", self.name)["hits"]
+        return hits
+
+    def journal(self, session_id: str) -> object:
+        """What the session holds: the bytes of its own file, or its items if sessions share a database."""
+        with self.home.active():
+            session = self.cli.session(session_id)
+            assert session, f"The plugin cannot locate {session_id}."
+            for journals in self.cli.agent.journals(self.cli.env):
+                if isinstance(journals, Database) and journals.path == Path(session.journal):
+                    tables = journals.open(journals.path)
+                    items = list(tables.read(session_id))
+                    tables.close()
+                    return items
+        return Path(session.journal).read_bytes()
+
+    def _launch(self, options: tuple[object, ...], access: Access | None = None, profile: str = "first") -> list[Any]:
+        return ["run", profile, "-", "--agent", self.name, "--access", access or self.least, *options]
+
+
+def assert_answered(run: Json, answer: str, replies: int | None = None) -> None:
+    """The run succeeded with this answer, and used exactly what that many replies cost."""
+    assert (run["state"], run["error"]) == ("succeeded", None), json.dumps(run)[:4000]
+    assert run["output"] == answer
+    if replies:
+        usage = run["usage"]
+        each = (INPUT_TOKENS - CACHED_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS)
+        assert (usage["input"], usage["cache_read"], usage["output"]) == tuple(replies * count for count in each)
+        assert not usage["cache_write"]
+
+
+def veiled(task: str, *words: str) -> str:
+    """The task with these words of its script written as JSON escapes: the model says them, and the user has not."""
+    for word in words:
+        task = task.replace(word, "".join(f"\\u{ord(letter):04x}" for letter in word))
+    return task
