@@ -1,1 +1,7 @@
+import os
+from pathlib import Path
+
 pytest_plugins = ["pisub.testing.fixtures"]
+
+# The pinned CLIs of `scripts/install-clis` come before any that the developer has.
+os.environ["PATH"] = f"{Path(__file__).parents[1] / '.tools/bin'}{os.pathsep}{os.environ['PATH']}"
