@@ -62,6 +62,10 @@ class Agent(ABC):
         """The journal of the session with exactly this id. The id holds only letters, digits, `-`, `_` and `.`."""
         return None
 
+    def calling_session(self, env: Env) -> str | None:
+        """The id of the session whose shell has this environment, if the CLI reveals it. It serves `--fork parent`."""
+        return None
+
     def resume_args(self, session_id: str, journal: Path) -> Sequence[str] | None:
         """The arguments with which a person carries on that session in the CLI itself."""
         return None

@@ -78,7 +78,7 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def _app(wanted: str | None) -> typer.Typer:
-    app = typer.Typer(add_completion=wanted is None, rich_markup_mode="markdown")
+    app = typer.Typer(add_completion=wanted is None, rich_markup_mode=None)
     app.callback(invoke_without_command=True)(_pisub)
     known = {name for commands in COMMANDS.values() for name in commands}
     for panel, commands in COMMANDS.items():

@@ -100,6 +100,10 @@ class RunFolder:
     def output_file(self) -> Path:
         return self.path / "output.md"
 
+    def attempt_file(self, number: int, kind: str) -> Path:
+        """What an attempt was told (`prompt.json`), or the raw `stdout` or `stderr` of its CLI."""
+        return self.path / f"attempt-{number}.{kind}"
+
     def whole_output(self) -> str:
         return self.output_file.read_bytes().decode() if self.output_file.exists() else ""
 
@@ -125,11 +129,16 @@ class RunFolder:
         with self.unsupervised() as free:
             return not free
 
-    def take_lock(self) -> int:
+    def take_lock(self, mark: str) -> int:
         """Makes this process the launch's supervisor until it closes the descriptor or dies."""
-        descriptor = files.open_private(self.root.path / "lock", os.O_RDONLY)
+        descriptor = files.open_private(self.root.path / "lock", os.O_RDWR)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
+        os.write(descriptor, mark.encode())
         return descriptor
+
+    def last_mark(self) -> str:
+        """The variable that the latest supervisor put in the environment of everything it started."""
+        return (self.root.path / "lock").read_text()
 
     def _complete(self, run: Run, orphaned: bool) -> Run:
         if run.kind == "workflow":
@@ -161,8 +170,8 @@ class RunFolder:
         return run
 
     def _last_sign(self) -> float:
-        """When a lost attempt's child last wrote anything, or its guard finished ending it."""
-        signs = [*self.path.glob("attempt-*"), self.path / "state.json", self.root.path / "lock"]
+        """When a lost attempt's child last wrote anything."""
+        signs = [*self.path.glob("attempt-*"), self.path / "state.json"]
         return max(path.stat().st_mtime for path in signs)
 
     def _read(self, name: str, kind: type[T]) -> T:

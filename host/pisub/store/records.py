@@ -17,13 +17,24 @@ LIVE: tuple[State, ...] = ("queued", "running")
 UNKNOWN_USAGE = Usage(complete=False)
 
 
+class Route(Struct, frozen=True):
+    """An agent, and the model and effort to ask it for. `None` leaves the choice to the user's own settings."""
+
+    agent: str
+    model: str | None = None
+    effort: str | None = None
+
+
 class Attempt(Struct, frozen=True, kw_only=True):
     """One process of an agent CLI. What its session's journal holds from `started` to `ended` is its work."""
 
     reason: Reason
+    route: Route
     agent: str
     model: str | None = None
+    """The model that answered."""
     session_id: str | None = None
+    replied: bool = False
     state: State = "running"
     error: str | None = None
     started: float

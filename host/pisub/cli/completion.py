@@ -1,0 +1,48 @@
+"""What the shell offers at Tab. Each imports what it needs only when it is asked."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pisub.errors import PisubError
+
+
+def _completing(names: Callable[[], Iterable[str]]) -> Callable[[str], list[str]]:
+    def complete(incomplete: str) -> list[str]:
+        with suppress(PisubError):
+            return [name for name in names() if name.startswith(incomplete)][:100]
+        return []
+
+    return complete
+
+
+@_completing
+def agents() -> Iterable[str]:
+    from pisub.config import Config
+    from pisub.registry import all_clis
+
+    return [cli.name for cli in all_clis(Config())]
+
+
+@_completing
+def profiles() -> Iterable[str]:
+    from pisub.config import load_config
+    from pisub.profiles import list_profiles
+
+    found, _ = list_profiles(Path.cwd(), load_config(Path.cwd()))
+    return [profile.name for profile in found]
+
+
+@_completing
+def runs() -> Iterable[str]:
+    from pisub.store import launch_ids
+
+    return ["last", *launch_ids()]
+
+
+RunName = Annotated[
+    str, typer.Argument(metavar="RUN", help="An id, a unique prefix of one, or `last`.", autocompletion=runs)
+]

@@ -1,0 +1,101 @@
+"""The commands that act on a run: `stop`, `extend`, `resume`, `send`, `answer` and `gc`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from pisub.cli import completion
+from pisub.cli.completion import RunName
+from pisub.cli.foreground import follow_through, report_state
+from pisub.cli.launching import Background, free_text
+from pisub.cli.output import Json, print_json, say
+from pisub.durations import format_duration
+from pisub.runs import control
+
+Text = Annotated[str, typer.Argument(metavar="TEXT", help="`-` reads standard input.")]
+
+
+def stop(run: RunName, json: Json = False) -> None:
+    """Stop a run and every process of it. Its partial output is kept.
+
+    Example: `pisub stop last`
+    """
+    stopped = control.stop(run)
+    print_json(stopped) if json else report_state(stopped)
+
+
+def extend(
+    run: RunName, by: Annotated[str, typer.Argument(metavar="T", help="Such as 90s or 10m.")], json: Json = False
+) -> None:
+    """Give a live run more time.
+
+    Example: `pisub extend last 30m`
+    """
+    now = control.extend(run, by)
+    if json:
+        print_json(now)
+    elif now.deadline:
+        say(f"{now.id} has {format_duration(now.deadline - time.time())} left.")
+    else:
+        report_state(now)
+
+
+def resume(
+    context: typer.Context,
+    run: RunName,
+    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="A follow-up; `-` reads standard input.")] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option(metavar="A", help="Carry on there, with the session's text.", autocompletion=completion.agents),
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="M", help="Carry on with this model.")] = None,
+    bg: Background = False,
+    json: Json = False,
+) -> int:
+    """Carry on with a run in the same session. A workflow reruns only what did not succeed.
+
+    Example: `pisub resume last "Now cover the empty case too."`
+    """
+    text = None if task is None else free_text(task, context)
+    return follow_through(lambda: control.resume(run, text, agent=agent, model=model), bg=bg, json=json)
+
+
+def send(context: typer.Context, run: RunName, text: Text, json: Json = False) -> None:
+    """Send a running child a message. `pisub show` has its receipt.
+
+    It arrives at the child's next tool call where the CLI allows that, and otherwise after its turn.
+
+    Example: `pisub send last "Leave the vendored code alone."`
+    """
+    message = control.send(run, free_text(text, context))
+    print_json(message) if json else say(f"Message {message.number} is stored.")
+
+
+def answer(context: typer.Context, run: RunName, text: Text, bg: Background = False, json: Json = False) -> int:
+    """Answer a child's question, and print what it does next.
+
+    Example: `pisub answer last "Keep the old name."`
+    """
+    reply = free_text(text, context)
+    return follow_through(lambda: control.answer(run, reply), bg=bg, json=json)
+
+
+def gc(
+    older_than: Annotated[str, typer.Option(metavar="T", help="How long ago a run must have ended.")] = "30d",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
+    json: Json = False,
+) -> None:
+    """Remove old finished runs, but never a live one or unlanded work.
+
+    Example: `pisub gc --older-than 7d`
+    """
+    from pisub.runs.cleanup import collect_garbage
+
+    result = collect_garbage(older_than, dry_run=dry_run)
+    if json:
+        return print_json(result)
+    for run_id, reason in result.kept.items():
+        say(f"Kept {run_id}. {reason}")
+    number = len(result.removed)
+    return say(f"{'Would remove' if dry_run else 'Removed'} {number} run{'' if number == 1 else 's'}.")

@@ -1,0 +1,79 @@
+"""Stays with a run that has just been launched, and reports how it ended."""
+
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from pisub.cli.live import LiveLines
+from pisub.cli.output import print_json, print_result, say
+from pisub.cli.summary import next_steps, status_line, style_of
+from pisub.runs.waiting import settled, watch
+from pisub.store import Run, RunFolder
+
+TIMED_OUT, INTERRUPTED = 124, 130
+
+
+def follow_through(launch: Callable[[], Run], *, bg: bool, json: bool) -> int:
+    """Launches, and unless `bg` waits. Returns the exit code."""
+    # A Ctrl-C during the launch must not leave behind a run whose id nobody knows.
+    interrupts: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+    try:
+        run = launch()
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    try:
+        if interrupts:
+            raise KeyboardInterrupt
+        say(f"{run.id}  {run.profile}" + (f" on {run.agent}" if run.agent else ""), "dim")
+        for notice in run.notices:
+            say(notice, "dim")
+        if bg:
+            print_json(run) if json else print(run.id)
+            return 0
+        (ended,) = attend([RunFolder(run.id)])
+        code = exit_code(ended)
+    except KeyboardInterrupt:
+        from pisub.runs.control import stop
+
+        say(f"Stopping {run.id}.", "dim")
+        ended, code = stop(run.id), INTERRUPTED
+    report(ended, json, already_said=run.notices)
+    return code
+
+
+def attend(folders: Sequence[RunFolder], seconds: float = float("inf"), first: bool = False) -> list[Run]:
+    """Waits, with live lines at a terminal and a line for each step of a workflow as it ends."""
+    with LiveLines() as live:
+        for runs in watch(folders, seconds, every=0.25 if sys.stderr.isatty() else 1):
+            live.show(runs)
+            if settled(runs, first):
+                break
+    return runs
+
+
+def report(run: Run, json: bool, already_said: Sequence[str] = ()) -> None:
+    if json:
+        print_json(run)
+    elif run.output:
+        print_result(run.output)
+    report_state(run, already_said)
+
+
+def report_state(run: Run, already_said: Sequence[str] = ()) -> None:
+    if (check := run.verification) and check.exit_code:
+        say("\n".join(check.output.splitlines()[-20:]), "dim")
+    say(status_line(run), style_of(run))
+    for line in next_steps(run):
+        if line not in already_said:
+            say(line)
+
+
+def exit_code(run: Run) -> int:
+    if run.live or run.state == "timed_out":
+        return TIMED_OUT
+    if run.state == "waiting":
+        return 3
+    if run.state != "succeeded" or run.verdict == "incomplete":
+        return 1
+    return 3 if run.verdict == "fix" else 0

@@ -1,0 +1,114 @@
+"""`pisub show`."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from pisub.cli import completion
+from pisub.cli.output import Cursor, Json, columns, paint, print_json, print_result
+from pisub.cli.summary import elapsed, next_steps, state_words, status_line, style_of
+from pisub.errors import PisubError
+from pisub.figures import usage_line
+from pisub.store import Run, RunFolder, inbox, match_run
+from pisub.text import one_line
+
+
+def show(
+    target: Annotated[
+        str,
+        typer.Argument(metavar="RUN|SESSION|REF", help="A REF comes from a search.", autocompletion=completion.runs),
+    ],
+    frame: Annotated[bool, typer.Option("--frame", help="Print all that the run's child was told.")] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Export a whole session as Markdown.")] = False,
+    limit: Annotated[int | None, typer.Option(min=1, max=100, help="Records of a session on a page.")] = None,
+    cursor: Cursor = None,
+    json: Json = False,
+) -> None:
+    """Show a run, a session's conversation, or one record of it.
+
+    Example: `pisub show last`
+    """
+    folder = match_run(target)
+    if folder and frame:
+        return _print_prompts(folder, json)
+    if folder and not markdown:
+        return print_json(folder.load()) if json else _print_run(folder)
+    if frame:
+        raise PisubError(f"Unknown run {target!r}. `pisub list` shows the runs.")
+    from pisub.cli.history import show_history
+
+    if folder:
+        from pisub.config import load_config
+        from pisub.runs.sessions import session_of
+
+        target = session_of(folder.load(), load_config()).id
+    return show_history(target, json=json, limit=limit, cursor=cursor, markdown=markdown)
+
+
+def _print_run(folder: RunFolder) -> None:
+    run = folder.load()
+    print(paint(f"{run.id}  {run.label or run.profile}  ", "bold") + paint(state_words(run), style_of(run)))
+    check, worktree = run.verification, run.worktree
+    facts = [
+        ("task", run.title),
+        ("agent", " · ".join(filter(None, [run.agent, run.model]))),
+        ("access", run.access + ("" if not run.attempts else ", with a shell" if run.shell else ", no shell")),
+        ("folder", run.cwd),
+        ("worktree", worktree and f"{worktree.branch}, {worktree.status}"),
+        ("session", run.session_id),
+        ("launched", f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M:%S}"),
+        ("by", run.launched_by),
+        ("time", elapsed(run)),
+        ("deadline", run.live and run.deadline and f"{datetime.fromtimestamp(run.deadline):%H:%M:%S}"),
+        ("doing", run.tool),
+        ("usage", usage_line(run.usage)),
+        ("verify", check and f"`{check.command}` exited with {check.exit_code}"),
+        *(
+            (f"attempt {number}", " · ".join(filter(None, [a.reason, a.agent, a.model, a.state, a.error])))
+            for number, a in enumerate(run.attempts if len(run.attempts) > 1 else (), 1)
+        ),
+        *((f"message {m.number}", f"{m.receipt} · {m.text}") for m in inbox.messages(folder)),
+        ("files", folder.path),
+    ]
+    for name, value in facts:
+        if value:
+            shown = one_line(str(value), columns() - 11) if " " in name or name in ("task", "doing") else str(value)
+            print(paint(f"{name:<11}", "dim") + paint(shown))
+    _print_steps(run)
+    if check and check.exit_code:
+        print(f"\n{paint(check.output.rstrip(), 'dim')}")
+    if run.output:
+        print()
+        print_result(run.output)
+    if lines := next_steps(run):
+        print("\n" + paint("\n".join(lines), "yellow"))
+
+
+def _print_steps(run: Run) -> None:
+    phase = None
+    for child in run.children:
+        if child is run.children[0] or child.phase != phase:
+            print(paint(f"\n{phase}" if (phase := child.phase) else "", "bold"))
+        following = run.children[run.children.index(child) + 1 :][:1]
+        branch, stem = ("├─", "│ ") if following and following[0].phase == phase else ("└─", "  ")
+        print(f"{branch} {paint(status_line(child), style_of(child))}")
+        if detail := child.tool or child.question or child.error or child.output:
+            print(f"{stem} {one_line(detail, columns() - 3)}")
+
+
+def _print_prompts(folder: RunFolder, json: bool) -> None:
+    from pisub.runs.briefing import prompt_of
+
+    told = [
+        {"run": run.id, "attempt": number, "frame": prompt.frame, "task": prompt.task}
+        for run in folder.load().walk()
+        for number in range(1, len(run.attempts) + 1)
+        for prompt in [prompt_of(RunFolder(run.id), number)]
+    ]
+    if json:
+        return print_json({"prompts": told})
+    for each in told:
+        print(paint(f"── {each['run']}, attempt {each['attempt']}", "bold"))
+        print_result(f"{each['frame']}\n\n{each['task']}\n")
+    return None

@@ -1,0 +1,41 @@
+"""`pisub wait`."""
+
+from typing import Annotated
+
+import typer
+
+from pisub.cli import completion
+from pisub.cli.foreground import TIMED_OUT, attend, exit_code, report_state
+from pisub.cli.output import Json, paint, print_json, print_result
+from pisub.cli.summary import who
+from pisub.durations import parse_duration
+from pisub.runs.listing import RunPage
+from pisub.runs.waiting import settled
+from pisub.store import find_run
+
+
+def wait(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", autocompletion=completion.runs)],
+    first: Annotated[bool, typer.Option("--any", help="Return when the first one ends.")] = False,
+    timeout: Annotated[str | None, typer.Option(metavar="T", help="Give up after this long; the runs go on.")] = None,
+    json: Json = False,
+) -> int:
+    """Wait for runs to end or ask a question, and print their output.
+
+    The exit code is that of the worst. Ctrl-C ends the wait and not the runs.
+
+    Example: `pisub wait last --timeout 10m`
+    """
+    seconds = float("inf") if timeout is None else parse_duration(timeout)
+    seen = attend([find_run(run) for run in runs], seconds, first)
+    if json:
+        print_json(RunPage(seen))
+    for run in seen:
+        if run.output and not (json or run.live):
+            if len(seen) > 1:
+                print(paint(f"## {run.id}  {who(run)}\n", "bold"))
+            print_result(run.output)
+        report_state(run)
+    if not settled(seen, first):
+        return TIMED_OUT
+    return max((exit_code(run) for run in seen if not run.live), key=[0, 3, TIMED_OUT, 1].index)

@@ -1,0 +1,17 @@
+"""All the text that pisub puts around a task, and the closing lines that it reads back."""
+
+from pisub.frames.closing import closing_question, closing_verdict
+from pisub.frames.compose import Briefing, Frame, compose
+from pisub.frames.notes import CARRY_ON, handover, message_text, repair
+
+__all__ = [
+    "CARRY_ON",
+    "Briefing",
+    "Frame",
+    "closing_question",
+    "closing_verdict",
+    "compose",
+    "handover",
+    "message_text",
+    "repair",
+]

@@ -1,0 +1,70 @@
+"""Removes old runs. The agents' own journals are never touched."""
+
+import shutil
+import time
+
+from msgspec import Struct
+
+from pisub.durations import parse_duration
+from pisub.errors import PisubError
+from pisub.store import Run, RunFolder, launch_ids
+from pisub.store.catalog import mark_closed, unlink_session
+from pisub.store.folder import runs_dir
+from pisub.store.requests import forget_removed_runs
+from pisub.worktrees import has_remains
+
+_UNPUBLISHED_SECONDS = 3600
+
+
+class Collected(Struct, frozen=True):
+    removed: list[str]
+    kept: dict[str, str]
+    """Runs that are old enough, and why each stays."""
+
+
+def collect_garbage(older_than: float | str = "30d", *, dry_run: bool = False) -> Collected:
+    """Removes the launches that ended that long ago, but none that could go on or has work to land."""
+    horizon = time.time() - parse_duration(older_than)
+    result = Collected([], {})
+    for folder in map(RunFolder, launch_ids()):
+        if not folder.exists():
+            if not dry_run and folder.path.stat().st_mtime < time.time() - _UNPUBLISHED_SECONDS:
+                _remove(folder)
+            continue
+        with folder.gate():
+            try:
+                run = folder.load()
+            except PisubError as error:
+                result.kept[folder.id] = str(error)
+                continue
+            if run.live or folder.supervised() or (run.ended or run.created) > horizon:
+                continue
+            if reason := _reason_to_keep(run):
+                result.kept[run.id] = reason
+                continue
+            result.removed.append(run.id)
+            if not dry_run:
+                for attempt in (attempt for each in run.walk() for attempt in each.attempts):
+                    if attempt.session_id:
+                        unlink_session(attempt.agent, attempt.session_id)
+                _remove(folder)
+    if not dry_run:
+        for doomed in runs_dir().glob("*.removed"):
+            shutil.rmtree(doomed, ignore_errors=True)
+        forget_removed_runs()
+    return result
+
+
+def _reason_to_keep(run: Run) -> str | None:
+    worktrees = [each.worktree for each in run.walk() if each.worktree]
+    if any(worktree.status == "unlanded" or has_remains(worktree) for worktree in worktrees):
+        return "It has unlanded work: `pisub land` or `pisub discard` it."
+    if run.state in ("waiting", "lost"):
+        return f"It is {run.state}: carry on with it, or `pisub stop` it."
+    return None
+
+
+def _remove(folder: RunFolder) -> None:
+    """The rename makes a run vanish whole, however the deleting ends."""
+    folder.path.rename(folder.path.with_suffix(".removed"))
+    mark_closed(folder.id)

@@ -1,0 +1,156 @@
+"""Acts on a run that exists. Each function goes by the run's own files as they are at that moment."""
+
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pisub.config import load_config
+from pisub.durations import parse_duration
+from pisub.errors import PisubError
+from pisub.registry import cli_named
+from pisub.runs.briefing import utf8
+from pisub.runs.delegation import calling_run, require_own
+from pisub.runs.launch import hand_over
+from pisub.runs.plan import Plan, Revive
+from pisub.runs.resolve import checked_route
+from pisub.runs.waiting import watch
+from pisub.store import Run, RunFolder, find_run, inbox
+from pisub.store.catalog import mark_closed
+from pisub.store.log import Changed, log
+from pisub.store.signals import order
+
+MAX_MESSAGE = 4 << 20
+
+
+def stop(run: str) -> Run:
+    """Ends the run and every process of it, keeping its partial output. A run that is over stays as it is."""
+    folder = _own(run)
+    for (now,) in watch([folder]):
+        if not now.live:
+            break
+        order(folder, "stop")
+    if now.state == "lost":
+        from pisub.runs.processes import end_leftovers
+
+        end_leftovers(folder)
+    with folder.gate():
+        if not folder.load().live:
+            _give_up(folder)
+    order(folder, "mail")
+    return folder.load()
+
+
+def extend(run: str, by: float | str) -> Run:
+    """Moves a live run's deadline later."""
+    folder, seconds = _own(run), parse_duration(by)
+    before = folder.load()
+    if before.live and before.deadline is None and folder.id != folder.root.id:
+        return extend(folder.root.id, by)
+    if not (before.live and order(folder, "extend", seconds)):
+        raise PisubError(f"Run {folder.id} is {before.state}, and has no deadline. `pisub resume` gives it a new one.")
+    for (now,) in watch([folder], seconds=5 if seconds else 0):
+        if now.deadline != before.deadline or not now.live:
+            break
+    return now
+
+
+def resume(run: str, task: str | None = None, *, agent: str | None = None, model: str | None = None) -> Run:
+    """Carries on in the same native session, as a new attempt. A workflow runs again what did not succeed.
+
+    Another `agent` is handed the session's visible text.
+    """
+    folder = _own(run).root
+    now, plan = folder.load(), folder.request(Plan)
+    if now.live:
+        raise PisubError(f"Run {now.id} is still {now.state}. Use `pisub send` to tell it something.")
+    if now.kind == "workflow" and (task or agent or model):
+        raise PisubError(f"{now.id} is a workflow, which resumes as it was. To follow up on one child, --fork it.")
+    if task is not None:
+        _check_message(task)
+    elif now.state == "waiting" and not any(inbox.messages(RunFolder(each.id), "waiting") for each in now.walk()):
+        raise PisubError(f"Run {now.id} asked a question. Reply with `pisub answer {now.id} TEXT`.")
+    elif now.state == "succeeded" and now.verdict != "incomplete":
+        way_out = "Launch it again for a new result." if now.children else "Give a task to follow up on it."
+        raise PisubError(f"Run {now.id} has succeeded, so there is nothing to carry on with. {way_out}")
+    config, route = load_config(_still_there(plan)), None
+    if plan.job:
+        last = now.attempts[-1].route if now.attempts else plan.job.routes[0]
+        cli = cli_named(agent or last.agent, config)
+        model = model or (last.model if cli.name == last.agent else None)
+        route = checked_route(cli, model, last.effort, plan.job.access, plan.job.web)
+    return hand_over(Revive(config, folder.id, retry=True, text=task, route=route)).load()
+
+
+def send(run: str, text: str, sender: str | None = None) -> inbox.Message:
+    """Stores a message for a child, which gets it at its next tool boundary if its CLI allows, else after its turn."""
+    return _post(find_run(run), text, sender, ("queued", "running", "waiting"))
+
+
+def answer(run: str, text: str, sender: str | None = None) -> Run:
+    """Replies to a child's question. It goes on in the same session, and so does any workflow around it."""
+    folder = find_run(run)
+    _post(folder, text, sender, ("waiting",))
+    return folder.root.load()
+
+
+def _post(folder: RunFolder, text: str, sender: str | None, states: tuple[str, ...]) -> inbox.Message:
+    _check_message(text)
+    if caller := calling_run():
+        job = caller.request(Plan).job
+        if not (job and job.siblings and caller.root.id == folder.root.id and caller.id != folder.id):
+            require_own(folder)
+        sender = f"run {caller.id}"
+    config = load_config(_still_there(folder.root.request(Plan)))
+    with folder.gate():
+        target = _addressee(folder.load(), states)
+        folder = RunFolder(target.id)
+        if target.state == "waiting" and "running" not in states and inbox.messages(folder, "waiting"):
+            raise PisubError(f"Run {target.id} has been answered already. `pisub resume` carries on if it has not.")
+        message = inbox.post(folder, text, sender)
+        heard = order(folder, "mail")
+    if not heard:
+        hand_over(Revive(config, folder.root.id, retry=False))
+    return message
+
+
+def _addressee(run: Run, states: tuple[str, ...]) -> Run:
+    """The run itself, or the one child of a workflow that can be meant."""
+    able = [each for each in run.walk() if each.kind == "child" and each.state in states]
+    if len(able) > 1:
+        raise PisubError(f"Several children of {run.id} could be meant. Name one: {', '.join(c.id for c in able)}.")
+    if not able:
+        way_out = "Use `pisub send` while it runs." if run.live else f"Use `pisub resume {run.id}` to carry on."
+        raise PisubError(f"Run {run.id} is {run.state}, and waits for no message. {way_out}")
+    return able[0]
+
+
+def _give_up(folder: RunFolder) -> None:
+    """A run that is waiting or lost has no process to stop, so stopping it only says that it will not go on."""
+    now = folder.load()
+    for run in reversed(list(now.walk())):
+        if run.state in ("waiting", "lost"):
+            each = RunFolder(run.id)
+            inbox.stamp(each, inbox.messages(each, "waiting", "delivered"), "closed")
+            each.save(replace(run, state="stopped", error="It was stopped.", question=None, ended=time.time()))
+            log(each, [Changed("stopped")])
+    if folder.id == folder.root.id:
+        mark_closed(folder.id)
+
+
+def _own(run: str) -> RunFolder:
+    require_own(folder := find_run(run))
+    return folder
+
+
+def _still_there(plan: Plan) -> Path:
+    if not (cwd := Path(plan.cwd)).is_dir():
+        raise PisubError(f"The run's folder {cwd} is gone. Restore it, or --fork the run into another one.")
+    return cwd
+
+
+def _check_message(text: str) -> None:
+    if not text.strip():
+        raise PisubError("The text is empty. Say something, or give `-` to read standard input.")
+    if len(utf8(text, "The text")) > MAX_MESSAGE:
+        raise PisubError(f"The text is longer than {MAX_MESSAGE:,} bytes. Put it in a file and name the file.")

@@ -1,0 +1,211 @@
+"""One process of an agent CLI, from its command to its last line."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from pisub import frames
+from pisub.agents import Command, Event, Failed, Notice, Request, Steerable
+from pisub.registry import Cli
+from pisub.runs.supervised.headless import Input, spawn
+from pisub.runs.supervised.supervision import Supervision
+from pisub.runs.supervised.tail import Tail, unpacked_size
+from pisub.runs.supervised.tally import Outcome, Tally
+from pisub.runs.supervised.tracked import Tracked
+from pisub.runs.workshop import Workshop, remove_scratch
+from pisub.store import inbox
+from pisub.store.catalog import link_session
+from pisub.store.records import Progress, total_usage
+from pisub.text import head_and_tail
+
+LINGER_SECONDS = 5
+"""How long a child may take to exit after its end event."""
+_FAILED_SECONDS = 1
+_PROGRESS_SECONDS = 0.2
+
+
+class LiveAttempt:
+    """Runs the attempt that is last in the run's record, and keeps that record true."""
+
+    def __init__(self, supervision: Supervision, tracked: Tracked, cli: Cli, request: Request) -> None:
+        self._supervision, self._tracked, self._cli, self._request = supervision, tracked, cli, request
+        self._number = len(tracked.run.attempts)
+        self._stdout, self._stderr = (tracked.folder.attempt_file(self._number, name) for name in ("stdout", "stderr"))
+        self._tally = Tally(request)
+        self._open = ExitStack()
+        self._tails: list[tuple[Tail, Callable[[bytes], Iterable[Event]]]] = []
+        self._journal: Tail | None = None
+        self._journal_start = 0
+        self._last_event = self._last_progress = self._last_lookup = anyio.current_time()
+        self._progress: Progress | None = None
+
+    async def run(self) -> Outcome:
+        tracked, scratch = self._tracked, self._tracked.folder.path / "scratch"
+        workshop = Workshop(self._cli, self._request.cwd, scratch, self._supervision.marks(tracked))
+        command, process, exit_code = None, None, None
+        try:
+            command = await anyio.to_thread.run_sync(workshop.prepare, self._request, abandon_on_cancel=True)
+            self._expect_session(command)
+            stdin = Input(command.stdin, scratch, keep_open=isinstance(command.reader, Steerable))
+            self._open.callback(stdin.close)
+            argv, env = workshop.argv(command.args), workshop.environment(command.env)
+            try:
+                process = spawn(argv, self._request.cwd, env, stdin.childs_end, self._stdout, self._stderr)
+            finally:
+                os.close(stdin.childs_end)
+            self._tails = [(self._follow(self._stdout), command.reader.stdout)]
+            self._tails += [(self._follow(self._stderr), command.reader.stderr)]
+            self._supervision.later(self._estimate)
+            exit_code = await self._attend(command, stdin, process.poll)
+        finally:
+            workshop.close()
+            with self._open:
+                if command and process:
+                    exit_code = process.poll()
+                    with suppress(OSError):
+                        self._read(command)
+                self._tally.cut_short = exit_code is None
+                await self._supervision.sweep(tracked)
+                try:
+                    if command and process:
+                        process.poll()
+                        self._read(command, last=True)
+                        self._take(self._guarded(partial(command.reader.close, exit_code)))
+                finally:
+                    remove_scratch(scratch)
+                    self._record()
+        with self._stderr.open("rb") as stderr:
+            stderr.seek(max(0, self._stderr.stat().st_size - 500))
+            return self._tally.outcome(self._cli.agent, exit_code, stderr.read().decode(errors="replace"))
+
+    async def _attend(self, command: Command, stdin: Input, poll: Callable[[], int | None]) -> int | None:
+        """Reads until the child exits, or has outstayed its end."""
+        tally, stall = self._tally, self._supervision.config.stall
+        over_since: float | None = None
+        while (exit_code := poll()) is None:
+            self._read(command)
+            now = anyio.current_time()
+            over_since = (over_since or now) if tally.over else None
+            if over_since:
+                stdin.close()
+                nap = over_since + (_FAILED_SECONDS if tally.failure else LINGER_SECONDS) - now
+                if nap <= 0:
+                    break
+            else:
+                self._steer(command, stdin)
+                if tally.working:
+                    self._tracked.halt_if_overspent()
+                nap = max(self._last_event + stall - now, 0) or stall
+            if self._report(now, stalled=now - self._last_event >= stall):
+                nap = min(nap, _PROGRESS_SECONDS)
+            if command.reader.follows_journal and tally.session_id and not self._journal:
+                nap = min(nap, max(_PROGRESS_SECONDS, (now - self._last_event) / 4))
+            await self._supervision.wakeups.sleep(min(nap, 0.01) if stdin.unsent else nap)
+        return exit_code
+
+    def _expect_session(self, command: Command) -> None:
+        """A journal that exists already holds other attempts' lines, or a parent's."""
+        resume = self._request.resume
+        self._tally.session_id = session_id = resume.id if resume else command.session_id
+        if session_id and command.reader.follows_journal and (session := resume or self._cli.session(session_id)):
+            self._journal_start = unpacked_size(Path(session.journal))
+        self._record(save=True)
+
+    def _follow(self, path: Path, offset: int = 0) -> Tail:
+        tail = Tail(path, offset)
+        self._open.callback(tail.close)
+        self._open.enter_context(self._supervision.wakeups.on_write(tail.descriptor))
+        return tail
+
+    def _read(self, command: Command, last: bool = False) -> None:
+        for tail, read in self._tails:
+            self._take(event for line in tail.lines(last=last) for event in self._guarded(partial(read, line)))
+        session_id, now = self._tally.session_id, anyio.current_time()
+        due = last or now - self._last_lookup >= _PROGRESS_SECONDS / 2
+        if command.reader.follows_journal and session_id and not self._journal and due:
+            self._last_lookup = now
+            if (session := self._cli.session(session_id)) and not session.journal.endswith(".zst"):
+                self._journal = self._follow(Path(session.journal), self._journal_start)
+        if self._journal:
+            read = command.reader.journal
+            self._take(event for line in self._journal.lines() for event in self._guarded(partial(read, line)))
+
+    def _guarded(self, read: Callable[[], Iterable[Event]]) -> list[Event]:
+        try:
+            return list(read())
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return []
+        except Exception as error:
+            return [Failed("other", f"its plugin could not read its output ({type(error).__name__}: {error})")]
+
+    def _take(self, source: Iterable[Event]) -> None:
+        if not (events := list(source)):
+            return
+        tally = self._tally
+        before, tokens = (tally.session_id, tally.model, tally.replied), tally.usage.tokens
+        for event in events:
+            tally.add(event)
+        self._tracked.spend(tally.usage.tokens - tokens)
+        if not all(isinstance(event, Notice) for event in events):
+            self._last_event = anyio.current_time()
+        self._tracked.log(events)
+        if before != (tally.session_id, tally.model, tally.replied) and not tally.over:
+            self._record(save=True)
+
+    def _steer(self, command: Command, stdin: Input) -> None:
+        folder = self._tracked.folder
+        if stdin.is_open and isinstance(command.reader, Steerable) and folder.id in self._supervision.mail:
+            self._supervision.mail.remove(folder.id)
+            batch = inbox.messages(folder, "waiting")
+            inbox.stamp(folder, batch, "delivered")
+            for message in batch:
+                stdin.write(command.reader.steer(frames.message_text(message.text, message.sender)))
+        stdin.write()
+
+    def _report(self, now: float, stalled: bool) -> bool:
+        """Publishes progress a few times a second at most. True if some is being held back."""
+        tally, shown = self._tally, self._progress
+        if shown and self._last_event <= self._last_progress and shown.stalled == stalled:
+            return False
+        if shown and now - self._last_progress < _PROGRESS_SECONDS:
+            return True
+        said = tally.said and head_and_tail(tally.said, self._supervision.config.limits.output)
+        self._progress = Progress(attempt=self._number, usage=tally.usage, tool=tally.tool, said=said, stalled=stalled)
+        self._last_progress = now
+        self._tracked.folder.save_progress(self._progress)
+        newly_stalled = stalled and not (shown and shown.stalled)
+        self._supervision.announce(replace(self._tracked.run, stalled=stalled), newly_stalled)
+        return False
+
+    def _record(self, save: bool = False) -> None:
+        tally, tracked = self._tally, self._tracked
+        *earlier, attempt = tracked.run.attempts
+        facts = {"session_id": tally.session_id, "model": tally.model, "replied": tally.replied, "usage": tally.usage}
+        attempts = (*earlier, replace(attempt, **facts))
+        tracked.partial_output = tally.said or tracked.partial_output
+        tracked.stage(
+            attempts=attempts,
+            session_id=tally.session_id,
+            model=tally.model,
+            usage=total_usage(attempts),
+            denied=tuple(dict.fromkeys([*tracked.run.denied, *tally.denied])),
+            expected=self._supervision.expected.get((tracked.run.profile, self._cli.name)),
+        )
+        if tally.session_id:
+            link_session(self._cli.name, tally.session_id, tracked.folder.id)
+        if save:
+            tracked.save()
+
+    def _estimate(self) -> None:
+        import pisub.runs.processes  # noqa: F401 (so that the end of the run need not wait for psutil)
+        from pisub.store.timings import expected_duration
+
+        kind = self._tracked.run.profile, self._cli.name
+        if kind not in self._supervision.expected:
+            self._supervision.expected[kind] = expected_duration(*kind)

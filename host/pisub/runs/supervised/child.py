@@ -1,0 +1,159 @@
+"""A child's turn: its first attempt or a resumed one, then any fallbacks, then one repair of a malformed answer."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from pisub import files, frames
+from pisub.agents import Request, Session
+from pisub.errors import PisubError
+from pisub.registry import Cli, cli_named
+from pisub.runs.briefing import Prompt, frame_for, prompt_of, request_for, with_handover
+from pisub.runs.supervised.attempt import LiveAttempt
+from pisub.runs.supervised.supervision import Supervision
+from pisub.runs.supervised.tally import Outcome
+from pisub.runs.supervised.tracked import Tracked
+from pisub.store import Attempt, Route, inbox
+from pisub.store.log import Sent
+from pisub.store.records import Reason
+
+
+class Child:
+    def __init__(self, supervision: Supervision, tracked: Tracked, route: Route | None = None) -> None:
+        assert tracked.plan.job
+        self._supervision, self._tracked, self._job = supervision, tracked, tracked.plan.job
+        attempts = tracked.run.attempts
+        self._route = route or (attempts[-1].route if attempts else self._job.routes[0])
+        self._fallbacks = [each for each in self._job.routes[1:] if each != self._route]
+
+    async def turn(self, cwd: Path) -> Outcome:
+        attempts = self._tracked.run.attempts
+        reason: Reason = "start" if not attempts else "message" if attempts[-1].state == "waiting" else "resume"
+        outcome = await self._with_fallbacks(cwd, reason)
+        if self._job.schema and outcome.state == "succeeded":
+            outcome, problem = _conformed(outcome, self._job.schema)
+            if problem:
+                outcome = await self._with_fallbacks(cwd, "repair", frames.repair(problem))
+            if problem and outcome.state == "succeeded":
+                outcome, problem = _conformed(outcome, self._job.schema)
+                if problem:
+                    error = f"The answer does not match the schema, even after one repair: {problem}."
+                    return Outcome("failed", outcome.output, error)
+        if self._job.verdict and outcome.state == "succeeded":
+            return replace(outcome, verdict=frames.closing_verdict(outcome.output or "") or "incomplete")
+        return outcome
+
+    async def _with_fallbacks(self, cwd: Path, reason: Reason, note: str = "") -> Outcome:
+        outcome = await self._attempt(cwd, reason, note)
+        while outcome.state == "limited" and self._fallbacks:
+            self._route = self._fallbacks.pop(0)
+            outcome = await self._attempt(cwd, "fallback")
+        return outcome
+
+    async def _attempt(self, cwd: Path, reason: Reason, note: str = "") -> Outcome:
+        tracked, folder = self._tracked, self._tracked.folder
+        tracked.halt_if_overspent()
+        await anyio.lowlevel.checkpoint()
+        cli = cli_named(self._route.agent, self._supervision.config)
+        batch = inbox.messages(folder, "waiting")
+        news = [note, *(frames.message_text(message.text, message.sender) for message in batch)]
+        request = await anyio.to_thread.run_sync(self._request, cli, cwd, list(filter(None, news)))
+        watch_git = request.access == "write" and not cli.capabilities.guards_git
+        git_before = _git_settings(cwd) if watch_git else {}
+
+        number, frame = len(tracked.run.attempts) + 1, frame_for(self._job, cli)
+        prompt = msgspec.json.encode(Prompt(request.role, request.task))
+        files.replace(folder.attempt_file(number, "prompt.json"), prompt)
+        tracked.log([Sent(number, self._job.profile, frame.hash, frame.blocks)])
+        attempt = Attempt(reason=reason, route=self._route, agent=cli.name, started=time.time())
+        shell = request.access in cli.capabilities.shell
+        tracked.save(attempts=(*tracked.run.attempts, attempt), agent=cli.name, shell=shell)
+        inbox.stamp(folder, batch, "delivered")
+        outcome = None
+        try:
+            outcome = await LiveAttempt(self._supervision, tracked, cli, request).run()
+            if outcome.state == "succeeded":
+                inbox.stamp(folder, inbox.messages(folder, "delivered"), "handled")
+                if question := frames.closing_question(outcome.output or ""):
+                    outcome = Outcome("waiting", outcome.output, question=question)
+        except (PisubError, OSError) as error:
+            outcome = Outcome("failed", tracked.partial_output, describe(error))
+        finally:
+            ending = outcome or tracked.interruption()
+            if watch_git and (changed := sorted({path for path, _ in git_before.items() ^ _git_settings(cwd).items()})):
+                warning = f"Git's hooks or config changed while it ran: {', '.join(changed)}. Look before you use git."
+                tracked.stage(notices=(*tracked.run.notices, warning))
+                ending = Outcome("failed", ending.output, warning)
+            self._close_attempt(ending, cut_short=outcome is None)
+        return ending
+
+    def _close_attempt(self, outcome: Outcome, cut_short: bool) -> None:
+        *earlier, last = self._tracked.run.attempts
+        usage = replace(last.usage, complete=False) if cut_short else last.usage
+        ended = time.time()
+        last = replace(last, state=outcome.state, error=outcome.error, ended=ended, usage=usage)
+        self._tracked.stage(attempts=(*earlier, last))
+        if last.reason == "start" and last.state == "succeeded":
+            self._supervision.later(partial(_sample, self._job.profile, last.agent, ended - last.started))
+
+    def _request(self, cli: Cli, cwd: Path, news: list[str]) -> Request:
+        """Resumes the run's session where there is one on this CLI, and otherwise hands over what there is."""
+        job, tracked, config = self._job, self._tracked, self._supervision.config
+        attempts = tracked.run.attempts
+        session = self._session()
+        if session and session.agent == cli.name:
+            # What an attempt was told without replying may never have reached the journal.
+            unheard = [] if attempts[-1].replied else [prompt_of(tracked.folder, len(attempts)).task]
+            if attempts[-1].agent != cli.name:
+                unheard = []
+            text = "\n\n".join([*unheard, *news]) or frames.CARRY_ON
+            return request_for(job, self._route, cli, cwd, text, resume=session)
+        earlier = [
+            frames.message_text(m.text, m.sender) for m in inbox.messages(tracked.folder) if m.receipt != "waiting"
+        ]
+        text = "\n\n".join([tracked.plan.task, *earlier, *news])
+        foreign_fork = job.fork if job.fork and job.fork.agent != cli.name else None
+        if source := session or job.handoff or foreign_fork:
+            text = with_handover(text, source, cli, config)
+        if session:
+            job = replace(job, fork=None)  # the session that is handed over holds the parent's conversation too
+        return request_for(job, self._route, cli, cwd, text)
+
+    def _session(self) -> Session | None:
+        """The latest session that there is anything in. One whose first request was refused has nothing."""
+        for attempt in reversed(self._tracked.run.attempts):
+            if attempt.session_id and (attempt.replied or attempt.state not in ("failed", "limited")):
+                if session := cli_named(attempt.agent, self._supervision.config).session(attempt.session_id):
+                    return session
+                if attempt.replied:
+                    raise PisubError(f"{attempt.agent} no longer has session {attempt.session_id}. Start a new run.")
+        return None
+
+
+def describe(error: PisubError | OSError) -> str:
+    if isinstance(error, PisubError):
+        return str(error)
+    return f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Put that right and resume."
+
+
+def _conformed(outcome: Outcome, schema: str) -> tuple[Outcome, str | None]:
+    from pisub.runs.schema import conform
+
+    output, problem = conform(outcome.output or "", schema)
+    return (outcome if problem else replace(outcome, output=output)), problem
+
+
+def _git_settings(cwd: Path) -> dict[str, str]:
+    from pisub.worktrees import git_settings
+
+    return git_settings(cwd)
+
+
+def _sample(profile: str, agent: str, seconds: float) -> None:
+    from pisub.store.timings import record_duration
+
+    record_duration(profile, agent, seconds)

@@ -1,0 +1,141 @@
+"""Takes a run from queued to its end state. A child and a whole workflow pass the same budgets and gates."""
+
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pisub import files
+from pisub.errors import PisubError
+from pisub.runs.supervised.checks import run_check
+from pisub.runs.supervised.child import describe
+from pisub.runs.supervised.supervision import Supervision
+from pisub.runs.supervised.tally import Outcome
+from pisub.runs.supervised.tracked import Tracked
+from pisub.store import Run, inbox
+from pisub.store.records import total_usage
+from pisub.text import head_and_tail
+
+Work = Callable[[Path], Awaitable[Outcome]]
+"""Does the run's own work in the given folder."""
+
+
+async def conduct(supervision: Supervision, tracked: Tracked, work: Work) -> Run:
+    """It records how the run ended even when it is cancelled, and then returns as usual."""
+    while True:
+        outcome = await _gated(supervision, tracked, work)
+        # Under the gate, a message is either seen here or refused to its sender.
+        with tracked.folder.gate():
+            if not _has_mail(tracked, outcome):
+                _finish(supervision, tracked, outcome)
+                return tracked.run
+
+
+async def _gated(supervision: Supervision, tracked: Tracked, work: Work) -> Outcome:
+    terms = tracked.plan.terms
+    if terms.worktree:
+        from pisub.runs.supervised import isolation
+    outcome, changed, cwd = None, None, None
+    try:
+        with tracked.renew_scope():
+            async with supervision.slots if tracked.plan.job else nullcontext():
+                tracked.start_clock()
+                tracked.stage(state="running", question=None, error=None, ended=None, verification=None)
+                cwd = await isolation.open_worktree(supervision, tracked) if terms.worktree else Path(tracked.plan.cwd)
+                done = await work(cwd)
+                tracked.partial_output = done.output
+                if terms.worktree:  # before the verify command can add its litter
+                    changed = await isolation.commit_work(tracked)
+                verify = terms.verify if done.state == "succeeded" else None
+                outcome = await _verified(supervision, tracked, done, verify, cwd) if verify else done
+    except BaseException as error:
+        outcome = _outcome_of(error, tracked)
+    outcome = outcome or tracked.interruption()
+    try:
+        if terms.worktree and cwd:
+            changed = await isolation.commit_work(tracked) if changed is None else changed
+            if not changed and outcome.state != "waiting":
+                await isolation.drop_empty(tracked)
+            elif terms.land == "auto" and outcome.state == "succeeded" and outcome.verdict in (None, "pass"):
+                await isolation.land(tracked)
+        if terms.output and outcome.state == "succeeded":
+            Path(terms.output).write_bytes((outcome.output or "").encode())
+    except (PisubError, OSError) as error:
+        if outcome.state in ("succeeded", "waiting"):
+            return Outcome("failed", outcome.output, describe(error))
+        return replace(outcome, error=" ".join(dict.fromkeys([outcome.error or "", describe(error)])))
+    return outcome
+
+
+async def _verified(supervision: Supervision, tracked: Tracked, done: Outcome, command: str, cwd: Path) -> Outcome:
+    _keep_output(supervision, tracked, done.output)  # it must outlive a crash during a long check
+    result = await run_check(supervision, tracked, command, cwd, "verify")
+    tracked.stage(verification=result)
+    if not result.exit_code:
+        return done
+    error = f"The verify command `{command}` exited with {result.exit_code}. `pisub show {tracked.folder.id}` has more."
+    return replace(done, state="failed", error=error)
+
+
+def _outcome_of(error: BaseException, tracked: Tracked) -> Outcome:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, PisubError | OSError):
+        return Outcome("failed", tracked.partial_output, describe(error))
+    if not isinstance(error, Exception):  # a cancellation from above, which the next checkpoint raises again
+        return tracked.interruption()
+    report = tracked.folder.path / "traceback.txt"
+    with suppress(OSError):
+        files.replace(report, "".join(traceback.format_exception(error)).encode(errors="replace"))
+    fault = f"pisub itself failed ({type(error).__name__}: {error}). Please report it, with {report}."
+    return Outcome("failed", tracked.partial_output, fault)
+
+
+def _has_mail(tracked: Tracked, outcome: Outcome) -> bool:
+    if tracked.plan.job:
+        return outcome.state in ("succeeded", "waiting") and bool(inbox.messages(tracked.folder, "waiting"))
+    asking = (child for child in tracked.folder.children() if child.stored().state == "waiting")
+    return outcome.state == "waiting" and any(inbox.messages(child, "waiting") for child in asking)
+
+
+def _finish(supervision: Supervision, tracked: Tracked, outcome: Outcome) -> None:
+    folder, job, is_launch = tracked.folder, tracked.plan.job, tracked is supervision.root
+    if is_launch:
+        (folder.path / "reserve").unlink(missing_ok=True)
+    try:
+        _keep_output(supervision, tracked, outcome.output)
+    except OSError as error:
+        outcome = Outcome("failed", error=f"Its output could not be saved. {describe(error)}")
+    if tracked.plan.terms.output and outcome.state == "succeeded":
+        tracked.stage(output=tracked.plan.terms.output, output_file=tracked.plan.terms.output)
+    if job:
+        tracked.stage(usage=total_usage(tracked.run.attempts))
+    unjudged = job and job.verdict and outcome.state != "waiting"
+    tracked.save(
+        state=outcome.state,
+        error=outcome.error,
+        question=outcome.question,
+        verdict=outcome.verdict or ("incomplete" if unjudged else None),
+        ended=time.time(),
+        deadline=None,
+        tool=None,
+    )
+    with suppress(OSError):
+        inbox.stamp(folder, inbox.messages(folder, "waiting", "delivered"), "closed")
+    if is_launch:
+        supervision.release()
+
+
+def _keep_output(supervision: Supervision, tracked: Tracked, output: str | None) -> None:
+    """An attempt that said nothing leaves the file of an earlier one in place."""
+    if output is None:
+        tracked.stage(output=None)
+        return
+    path = tracked.folder.output_file
+    files.replace(path, output.encode(errors="replace"))
+    structured = tracked.plan.job and tracked.plan.job.schema  # cut JSON would be no JSON
+    shown = output if structured else head_and_tail(output, supervision.config.limits.output, str(path))
+    tracked.stage(output=shown, output_file=str(path))

@@ -1,0 +1,101 @@
+"""Adds up an attempt's events and decides how it ended. There is no process, clock or file in here."""
+
+from msgspec import Struct
+
+from pisub import agents
+from pisub.agents import Agent, Event, Failed, Request
+from pisub.store import State, Verdict
+from pisub.store.records import UNKNOWN_USAGE
+from pisub.text import one_line
+
+
+class Outcome(Struct, frozen=True):
+    state: State
+    output: str | None = None
+    error: str | None = None
+    question: str | None = None
+    verdict: Verdict | None = None
+
+
+class Tally:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._said: list[str] = []
+        self.session_id: str | None = None
+        self.model: str | None = None
+        self.usage = UNKNOWN_USAGE
+        self.tool: str | None = None
+        self.denied: list[str] = []
+        self.replied = False
+        self.working = False
+        """The model's last act was to use a tool, so it will be called again."""
+        self.answer: str | None = None
+        self.failure: Failed | None = None
+        self.cut_short = False
+        """The host is ending the child, and some CLIs then claim success."""
+
+    def add(self, event: Event) -> None:
+        match event:
+            case agents.Started(session_id):
+                self._started(session_id)
+            case agents.Model(name):
+                self.model = name
+            case agents.Said(text, continues):
+                self._said += [text] if continues or not self._said else ["\n\n", text]
+                self._carries_on(working=False)
+            case agents.ToolStarted(name, detail):
+                self.tool = one_line(f"{name} {detail}", 120)
+                self._carries_on(working=True)
+            case agents.ToolEnded():
+                self.tool, self.replied, self.working = None, True, self.answer is None
+            case agents.Denied(tool) if tool not in self.denied:
+                self.denied.append(tool)
+            case agents.Used(usage):
+                self.usage = usage
+            case agents.Finished(answer) if not self.cut_short:
+                self.answer, self.tool, self.replied, self.working = answer, None, True, False
+            case agents.Failed() if not (self.cut_short or self.failure):
+                self.failure = event
+
+    @property
+    def said(self) -> str | None:
+        """The answer if there is one, else all the visible text so far."""
+        return self.answer or "".join(self._said) or None
+
+    @property
+    def over(self) -> bool:
+        return self.answer is not None or self.failure is not None
+
+    def outcome(self, agent: Agent, exit_code: int | None, stderr: str) -> Outcome:
+        if self.failure:
+            message = one_line(self.failure.message, 600).rstrip(".")
+            if self.failure.kind == "limit":
+                way_out = "Resume it later, or now with another --agent or --model."
+                return Outcome("limited", self.said, f"{agent.name} hit a rate or usage limit: {message}. {way_out}")
+            if self.failure.kind == "login":
+                way_out = f"Log in with `{agent.login_hint}`" if agent.login_hint else "Log in again"
+                error = f"The {agent.name} login was refused: {message}. {way_out}, or check its API key."
+                return Outcome("failed", self.said, error)
+            return Outcome("failed", self.said, f"{agent.name} failed: {message}.")
+        if self.answer is None:
+            how = f"was killed by signal {-exit_code}" if exit_code and exit_code < 0 else f"exited with {exit_code}"
+            why = f": {one_line(stderr, 600).rstrip('.')}" if stderr.strip() else ""
+            return Outcome("failed", self.said, f"{agent.name} {how} before it finished{why}.")
+        if not self.answer.strip():
+            return Outcome("failed", "".join(self._said) or None, f"{agent.name} ended its turn without an answer.")
+        return Outcome("succeeded", self.answer)
+
+    def _carries_on(self, working: bool) -> None:
+        self.replied, self.working = True, working
+        if not self.cut_short:
+            self.answer = None
+
+    def _started(self, session_id: str) -> None:
+        """Some CLIs quietly start afresh when they cannot resume or fork."""
+        resume, fork = self._request.resume, self._request.fork
+        if resume and session_id != resume.id:
+            self.add(Failed("other", f"it started a new session instead of resuming {resume.id}"))
+        elif fork and session_id == fork.id:
+            self.add(Failed("other", f"it carried on in session {fork.id} instead of forking it"))
+        else:
+            self.session_id = session_id

@@ -1,0 +1,117 @@
+"""A run as its supervisor holds it: the record, the budgets, and the means to end it."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from msgspec.structs import replace
+
+from pisub.durations import format_duration
+from pisub.places import project_root
+from pisub.runs.plan import Plan
+from pisub.runs.supervised.tally import Outcome
+from pisub.store import Run, RunFolder
+from pisub.store.log import Changed, Happening, log
+from pisub.text import one_line
+
+
+def first_record(run_id: str, plan: Plan, **more: Any) -> Run:
+    fields: dict[str, Any] = {
+        "kind": "child" if plan.job else "workflow",
+        "profile": plan.name,
+        "agent": plan.job.routes[0].agent if plan.job else None,
+        "access": plan.access,
+        "project": str(project_root(Path(plan.cwd))),
+        "title": one_line(plan.task, 120),
+        "notices": plan.notices,
+        "launched_by": plan.launched_by,
+    }
+    return Run(id=run_id, cwd=plan.cwd, created=time.time(), **fields | more)
+
+
+class Tracked:
+    def __init__(
+        self, folder: RunFolder, plan: Plan, parent: "Tracked | None", announce: Callable[[Run, bool], None]
+    ) -> None:
+        self.folder, self.plan, self.parent = folder, plan, parent
+        self.run = folder.stored()
+        self.scope = anyio.CancelScope()
+        self.partial_output: str | None = None
+        self._announce = announce
+        self._saved_state = self.run.state
+        self._halted: Outcome | None = None
+        self._seconds = plan.terms.timeout
+        self._began: float | None = None
+        self._tokens = 0
+
+    def stage(self, **changes: Any) -> None:
+        """Changes the record in memory, for the next `save`."""
+        self.run = replace(self.run, **changes)
+
+    def save(self, **changes: Any) -> None:
+        self.stage(**changes)
+        self.folder.save(self.run)
+        if changed := self.run.state != self._saved_state:
+            self._saved_state = self.run.state
+            with suppress(OSError):
+                self.log([Changed(self.run.state, self.run.error)])
+        self._announce(self.run, changed)
+
+    def log(self, happenings: Iterable[Happening]) -> None:
+        log(self.folder, happenings)
+
+    def renew_scope(self) -> anyio.CancelScope:
+        self.scope = anyio.CancelScope(deadline=self._deadline())
+        if self._halted:
+            self.scope.cancel()
+        return self.scope
+
+    def start_clock(self) -> None:
+        """Time in the queue does not count."""
+        if self._began is None:
+            self._began = anyio.current_time()
+            self.scope.deadline = self._deadline()
+            now = time.time()
+            self.stage(started=now, deadline=self._seconds and now + self._seconds)
+
+    def extend(self, seconds: float) -> None:
+        if self._seconds:
+            self._seconds += seconds
+            self.scope.deadline = self._deadline()
+            self.save(deadline=self.run.deadline and self.run.deadline + seconds)
+
+    def spend(self, tokens: int) -> None:
+        self._tokens += tokens
+        if self.parent:
+            self.parent.spend(tokens)
+
+    def halt_if_overspent(self) -> None:
+        """Call it before the model would be called again: an answer that is already paid for is kept."""
+        if (most := self.plan.terms.max_tokens) and self._tokens >= most:
+            self.halt(f"It used {self._tokens:,} tokens of its budget of {most:,} (--max-tokens).")
+        elif self.parent:
+            self.parent.halt_if_overspent()
+
+    def halt(self, why: str = "It was stopped.") -> None:
+        self._halted = self._halted or Outcome("stopped", error=why)
+        self.scope.cancel()
+
+    def interruption(self) -> Outcome:
+        """Why the run was cancelled."""
+        if self._halted:
+            why = self._halted
+        elif self.scope.cancel_called and self._seconds:
+            spent = format_duration(self._seconds)
+            why = Outcome("timed_out", error=f"It ran out of time ({spent}). `pisub resume` carries on.")
+        elif self.parent:
+            why = self.parent.interruption()
+        else:
+            why = Outcome("stopped", error="It was stopped, because another step did not succeed.")
+        return replace(why, output=self.partial_output)
+
+    def _deadline(self) -> float:
+        return self._began + self._seconds if self._began is not None and self._seconds else math.inf

@@ -1,0 +1,84 @@
+"""Wakes the supervisor's tasks when a child writes or exits, so that none of them polls."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import anyio
+
+if sys.platform == "linux":
+    from inotify_simple import INotify, flags
+
+    class _Writes:
+        def __init__(self) -> None:
+            self._queue = INotify(nonblocking=True)
+            self.descriptor: int = self._queue.fileno()
+
+        @contextmanager
+        def watching(self, descriptor: int) -> Iterator[None]:
+            watch = self._queue.add_watch(f"/proc/self/fd/{descriptor}", flags.MODIFY)
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    self._queue.rm_watch(watch)
+
+        def clear(self) -> None:
+            with suppress(BlockingIOError):
+                os.read(self.descriptor, 1 << 16)
+
+else:
+    import select
+
+    class _Writes:
+        def __init__(self) -> None:
+            self._queue = select.kqueue()
+            self.descriptor = self._queue.fileno()
+
+        @contextmanager
+        def watching(self, descriptor: int) -> Iterator[None]:
+            how = select.KQ_EV_ADD | select.KQ_EV_CLEAR
+            self._queue.control([select.kevent(descriptor, select.KQ_FILTER_VNODE, how, select.KQ_NOTE_WRITE)], 0)
+            yield  # closing the descriptor ends the watch
+
+        def clear(self) -> None:
+            self._queue.control(None, 256, 0)
+
+
+class Wakeups:
+    """Any wake-up wakes every sleeper, and each looks for itself whether something concerns it."""
+
+    def __init__(self) -> None:
+        self._event = anyio.Event()
+        self._writes: _Writes | None = None
+        self._longest = 5.0
+        try:
+            self._writes = _Writes()
+        except OSError:  # editors often use up a user's inotify instances
+            self._longest = 0.05
+
+    def wake(self) -> None:
+        self._event.set()
+        self._event = anyio.Event()
+
+    async def sleep(self, seconds: float = float("inf")) -> None:
+        """Look and then call this with no `await` in between, or a wake-up may be missed."""
+        with anyio.move_on_after(min(seconds, self._longest)):
+            await self._event.wait()
+
+    @contextmanager
+    def on_write(self, descriptor: int) -> Iterator[None]:
+        with ExitStack() as stack:
+            try:
+                if self._writes:
+                    stack.enter_context(self._writes.watching(descriptor))
+            except OSError:
+                self._longest = 0.05
+            yield
+
+    async def relay(self) -> None:
+        while self._writes:
+            await anyio.wait_readable(self._writes.descriptor)
+            self._writes.clear()
+            self.wake()

@@ -1,0 +1,101 @@
+"""The host as a plugin sees it while it prepares a command."""
+
+import os
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pisub import files
+from pisub.agents import Command, Output, Request
+from pisub.errors import PisubError
+from pisub.places import state_dir
+from pisub.registry import Cli
+from pisub.text import one_line
+
+SIDE_COMMAND_SECONDS = 120
+
+
+class Workshop:
+    def __init__(self, cli: Cli, cwd: Path, scratch: Path, marks: Mapping[str, str], *, dry_run: bool = False) -> None:
+        self.env: Mapping[str, str] = {**cli.env, "PWD": str(cwd), **marks}
+        self.dry_run = dry_run
+        self.scratch = files.make_private_dir(scratch)
+        self.side_commands: list[list[str]] = []
+        self._cli, self._cwd = cli, cwd
+        self._starting = threading.Lock()
+        self._closed = False
+
+    def prepare(self, request: Request) -> Command:
+        try:
+            return self._cli.agent.prepare(request, self)
+        except (PisubError, OSError):
+            raise
+        except Exception as error:
+            fault = f"{type(error).__name__}: {error}"
+            raise PisubError(f"The {self._cli.name} plugin failed ({fault}). Report it to its authors.") from error
+
+    def argv(self, args: Sequence[str]) -> list[str]:
+        return [self._cli.require_program(), *args]
+
+    def environment(self, changes: Mapping[str, str | None]) -> dict[str, str]:
+        return {name: value for name, value in {**self.env, **changes}.items() if value is not None}
+
+    def run(
+        self,
+        args: Sequence[str],
+        *,
+        stdin: bytes = b"",
+        until: bytes | None = None,
+        env: Mapping[str, str | None] | None = None,
+    ) -> Output:
+        self.side_commands.append(argv := self.argv(args))
+        if self.dry_run:
+            return Output(0, b"", "")
+        out, err = (self.scratch / f"side-{len(self.side_commands)}.{name}" for name in ("out", "err"))
+        with self._starting, out.open("wb") as stdout, err.open("wb") as stderr:
+            if self._closed:
+                raise PisubError("The run was stopped.")
+            process = subprocess.Popen(
+                argv,
+                cwd=self._cwd,
+                env=self.environment(env or {}),
+                stdin=subprocess.PIPE,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        timer = threading.Timer(SIDE_COMMAND_SECONDS, process.kill)
+        timer.daemon = True
+        timer.start()
+        with suppress(BrokenPipeError), process:
+            assert process.stdin
+            process.stdin.write(stdin)
+            process.stdin.flush()
+            while until and process.poll() is None and until not in out.read_bytes():
+                time.sleep(0.005)
+        timer.cancel()
+        return Output(process.wait(), out.read_bytes(), err.read_text(errors="replace"))
+
+    def warm_up(self, args: Sequence[str], unless: Path) -> None:
+        if self.dry_run:
+            self.side_commands += [] if unless.exists() else [self.argv(args)]
+            return
+        # The path may appear before the warm-up has ended, so look only while holding the lock.
+        with files.locked(state_dir() / "locks" / f"warm-up-{self._cli.name}"):
+            if not unless.exists() and (output := self.run(args)).code:
+                raise PisubError(f"{self._cli.name} failed to start: {one_line(output.stderr[-400:], 400)}")
+
+    def close(self) -> None:
+        """No further side command starts."""
+        with self._starting:
+            self._closed = True
+
+
+def remove_scratch(scratch: Path) -> None:
+    """Links in it are removed and never followed."""
+    if os.path.lexists(scratch):
+        shutil.rmtree(scratch, ignore_errors=True)
