@@ -27,7 +27,20 @@ class Claude(Agent):
     login_hint = "claude auth login"
     tested_version = "2.1.358"
     rank = 10
-    session_variables = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_PID", "CLAUDE_PROJECT_DIR")
+    session_variables = (
+        "CLAUDECODE",
+        "CLAUDE_CODE_CHILD_NOTES_DIR",
+        "CLAUDE_CODE_CHILD_SESSION",
+        "CLAUDE_CODE_ENTRYPOINT",
+        "CLAUDE_CODE_MESSAGING_SOCKET",
+        "CLAUDE_CODE_MESSAGING_TOKEN",
+        "CLAUDE_CODE_SESSION_ATTENDED",
+        "CLAUDE_CODE_SESSION_ID",
+        "CLAUDE_CODE_SSE_PORT",
+        "CLAUDE_EFFORT",
+        "CLAUDE_PID",
+        "CLAUDE_PROJECT_DIR",
+    )
 
     def capabilities(self, env: Env) -> Capabilities:
         from pisub_claude.access import capabilities
@@ -48,11 +61,14 @@ class Claude(Agent):
         found = config_dir(env).glob(f"projects/*/{session_id}.jsonl")
         return max(found, key=lambda path: path.stat().st_mtime, default=None)
 
+    def calling_session(self, env: Env) -> str | None:
+        return env.get("CLAUDE_CODE_SESSION_ID")
+
     def resume_args(self, session_id: str, journal: Path) -> Sequence[str] | None:
         return None if "subagents" in journal.parent.parts[-3:] else ["--resume", session_id]
 
     def diagnose(self, env: Env) -> Iterable[Finding]:
-        from pisub_claude.settings import diagnose
+        from pisub_claude.doctor import diagnose
 
         return diagnose(env)
 

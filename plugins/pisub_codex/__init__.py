@@ -33,8 +33,20 @@ class Codex(Agent):
     session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_TOOL_CALL_ID")
 
     def capabilities(self, env: Env) -> Capabilities:
-        levels = ("read", "write", "full")
-        return Capabilities(access=levels, shell=levels, web=True, fork=True, mcp=True, max_prompt=1 << 20)
+        return Capabilities(
+            access=("read", "write", "full"),
+            shell=("read", "write", "full"),
+            web=True,
+            fork=True,
+            mcp=True,
+            guards_git=True,
+            max_prompt=1 << 20,
+            gaps=(
+                "A read or write child can read every file that you can.",
+                "Below full access, your own MCP servers, plugins, hooks and rules are off.",
+                "`$name` in a task also loads the skill of that name.",
+            ),
+        )
 
     def prepare(self, request: Request, host: Host) -> Command:
         from pisub_codex.launch import command
@@ -54,11 +66,14 @@ class Codex(Agent):
                     return path
         return None
 
+    def calling_session(self, env: Env) -> str | None:
+        return env.get("CODEX_THREAD_ID")
+
     def resume_args(self, session_id: str, journal: Path) -> Sequence[str]:
         return ["resume", session_id]
 
     def diagnose(self, env: Env) -> Iterable[Finding]:
-        from pisub_codex.settings import diagnose
+        from pisub_codex.doctor import diagnose
 
         return diagnose(env)
 

@@ -1,0 +1,55 @@
+"""Turns a request into a `claude -p` command."""
+
+import json
+from uuid import uuid4
+
+from pisub.agents import Command, Host, Request
+from pisub_claude.access import policy
+from pisub_claude.instructions import instructions
+from pisub_claude.settings import settings_for
+from pisub_claude.stream import ClaudeReader
+
+# Partial messages carry each reply's final token count, which whole messages lack.
+_STREAMS = ("--input-format", "stream-json", "--output-format", "stream-json", "--include-partial-messages")
+_RETRIES = "4"  # About 8 s. The CLI's own ten take three minutes.
+
+
+def command(request: Request, host: Host) -> Command:
+    def private(name: str, text: str) -> str:
+        (host.scratch / name).write_text(text, encoding="utf-8")
+        return str(host.scratch / name)
+
+    access, settings = policy(request, host.env), settings_for(request, host.env)
+    system = [request.role, instructions(request, host.env, settings.excluded_instructions)]
+    # The last of a repeated flag wins, so the user's come first and cannot undo the access.
+    args = [*request.extra_args, "--print", "--verbose", *_STREAMS, "--permission-prompts", "none", *access.args]
+    args += ["--append-system-prompt-file", private("system.md", "\n\n".join(filter(None, system)))]
+    if request.access != "full":
+        args += ["--settings", private("settings.json", json.dumps(settings.file(access.sandbox)))]
+    if request.servers:
+        # They inherit the child's whole environment, so their variables need no mention.
+        servers = {s.name: {"command": s.argv[0], "args": s.argv[1:], "alwaysLoad": True} for s in request.servers}
+        args += ["--mcp-config", private("servers.json", json.dumps({"mcpServers": servers}))]
+    if request.model:
+        args.append(f"--model={request.model}")
+    if request.effort:
+        args.append(f"--effort={request.effort}")
+
+    session_id = request.resume.id if request.resume else str(uuid4())
+    args.append(f"--resume={session_id}" if request.resume else f"--session-id={session_id}")
+    if request.fork:
+        # With the snapshot, the parent's system prompt would be replayed, and the parent's role in it.
+        args += [f"--resume={request.fork.id}", "--fork-session", "--system-prompt-snapshot", "off"]
+
+    reader = ClaudeReader([server.name for server in request.servers], confined=request.access != "full")
+    return Command(
+        args=args,
+        # After a history, the role goes beside the task too: a resume replays the old system prompt.
+        stdin=reader.steer(request.prompt if request.fork or request.resume else request.task),
+        reader=reader,
+        env={
+            "CLAUDE_CODE_MAX_RETRIES": host.env.get("CLAUDE_CODE_MAX_RETRIES", _RETRIES),
+            "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+        },
+        session_id=session_id,
+    )

@@ -1,0 +1,108 @@
+"""The parts of the user's settings that a restricted child must keep. `--restricted` reads no settings file."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from pisub.agents import Env, PisubError, Request
+from pisub_claude import config_dir
+from pisub_claude.project import project_root
+
+# None of these gives a child a tool or a folder. Without `cleanupPeriodDays` it would delete journals at 30 days.
+_KEPT = frozenset(
+    {
+        *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper"),
+        *("forceLoginMethod", "forceLoginOrgUUID", "skipWebFetchPreflight"),
+        *("model", "fallbackModel", "availableModels", "modelOverrides", "modelSettings"),
+        *("effortLevel", "alwaysThinkingEnabled", "autoCompactEnabled", "language", "cleanupPeriodDays"),
+    }
+)
+
+
+class _Permissions(Struct):
+    deny: list[str] = []
+    ask: list[str] = []
+
+
+class _Filesystem(Struct, rename="camel"):
+    deny_read: list[str] = []
+    deny_write: list[str] = []
+
+
+class _Sandbox(Struct):
+    filesystem: _Filesystem = field(default_factory=_Filesystem)
+
+
+class _Lists(Struct, rename="camel"):
+    """The keys whose values add up from file to file."""
+
+    env: dict[str, Any] = {}
+    permissions: _Permissions = field(default_factory=_Permissions)
+    sandbox: _Sandbox = field(default_factory=_Sandbox)
+    claude_md_excludes: list[str] = []
+
+
+class Settings(Struct):
+    """Several settings files in one, with every path made absolute."""
+
+    kept: dict[str, Any] = {}
+    env: dict[str, Any] = {}
+    deny: list[str] = []
+    deny_read: list[str] = []
+    deny_write: list[str] = []
+    excluded_instructions: list[str] = []
+
+    def add(self, path: Path, base: Path, *, trusted: bool) -> None:
+        """Lays a file over what is there. One that is not trusted can only forbid. Its paths start at `base`."""
+        try:
+            whole = msgspec.json.decode(path.read_text(encoding="utf-8-sig").strip() or "{}")
+            lists = msgspec.convert(whole, _Lists)
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        except (OSError, UnicodeDecodeError, msgspec.DecodeError) as error:
+            raise PisubError(f"Cannot read Claude Code's settings in {path}: {error}. Correct that file.") from None
+        if trusted:
+            self.kept |= {key: value for key, value in whole.items() if key in _KEPT}
+            self.env |= lists.env
+            self.excluded_instructions += lists.claude_md_excludes
+        # Nobody is there to ask, so what needs asking is denied.
+        self.deny += [_anchor_rule(rule, base) for rule in lists.permissions.deny + lists.permissions.ask]
+        self.deny_read += [_anchor_path(each, base) for each in lists.sandbox.filesystem.deny_read]
+        self.deny_write += [_anchor_path(each, base) for each in lists.sandbox.filesystem.deny_write]
+
+    def file(self, sandbox: dict[str, Any] | None) -> dict[str, Any]:
+        """The content for `--settings`, with our sandbox narrowed by the user's own limits."""
+        content = self.kept | {"env": self.env, "permissions": {"deny": self.deny}}
+        if sandbox:
+            limits = {"denyRead": self.deny_read, "denyWrite": sandbox["filesystem"]["denyWrite"] + self.deny_write}
+            content["sandbox"] = sandbox | {"filesystem": limits}
+        return content
+
+
+def _anchor_rule(rule: str, base: Path) -> str:
+    """In a rule, `/x` is relative to the settings file's place, which a copy would change. `//x` is absolute."""
+    return re.sub(r"^(Read|Edit|Write)\(/(?!/)", lambda match: f"{match[1]}(/{base}/", rule)
+
+
+def _anchor_path(path: str, base: Path) -> str:
+    return path if path.startswith("~") else os.path.join(base, path)
+
+
+def user_settings(env: Env) -> Settings:
+    settings = Settings()
+    settings.add(config_dir(env) / "settings.json", config_dir(env), trusted=True)
+    return settings
+
+
+def settings_for(request: Request, env: Env) -> Settings:
+    """The user's settings, and the project's over them."""
+    settings = user_settings(env)
+    for folder in dict.fromkeys((project_root(request.cwd), request.cwd)):
+        if folder / ".claude" != config_dir(env):
+            for name in ("settings.json", "settings.local.json"):
+                settings.add(folder / ".claude" / name, folder, trusted=request.trusted)
+    return settings
