@@ -1,1 +1,84 @@
-"""The gemini plugin."""
+"""Gemini CLI as a pisub agent."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
+
+if TYPE_CHECKING:
+    from pisub.agents.profiles import ProfileFormat
+
+MAX_PROMPT = 8 << 20
+"""Gemini cuts standard input there."""
+
+
+class Gemini(Agent):
+    name = "gemini"
+    program = "gemini"
+    install_hint = "npm install -g @google/gemini-cli"
+    login_hint = "gemini"
+    tested_version = "0.72.0"
+    rank = 30
+    session_variables = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL", "GEMINI_CLI_NESTED_SESSION", "GEMINI_SESSION_ID")
+
+    def capabilities(self, env: Env) -> Capabilities:
+        return Capabilities(
+            access=("read", "write", "full"),
+            web=True,
+            fork=True,
+            mcp=True,
+            guards_git=True,
+            efforts=("minimal", "low", "medium", "high"),
+            max_prompt=MAX_PROMPT,
+            gaps=(
+                "Only a child with full access has a shell.",
+                "The model sees a backslash before each @ in a task, since Gemini would attach a file otherwise.",
+                "Gemini does not tell its shell which session it is, so `--fork parent` cannot work from there.",
+                "Gemini's own sandbox cannot be used.",
+            ),
+        )
+
+    def prepare(self, request: Request, host: Host) -> Command:
+        from pisub_gemini.launch import command
+
+        return command(request, host)
+
+    def journals(self, env: Env) -> Sequence[Files]:
+        from pisub_gemini.folders import journal_folders
+
+        return [
+            Files(folder=folder, patterns=(f"*/chats/*.{kind}", f"*/chats/*/*.{kind}"), parser=_parser, whole=whole)
+            for folder in journal_folders(env)
+            for kind, whole in (("jsonl", False), ("json", True))
+        ]
+
+    def locate(self, session_id: str, env: Env) -> Path | None:
+        from pisub_gemini.folders import locate
+
+        return locate(session_id, env)
+
+    def resume_args(self, session_id: str, journal: Path) -> Sequence[str]:
+        # Gemini does not list a subagent's session for resuming, but it can import any.
+        return ["--resume", session_id] if journal.parent.name == "chats" else ["--session-file", str(journal)]
+
+    def diagnose(self, env: Env) -> Iterable[Finding]:
+        from pisub_gemini.checkup import findings
+
+        return findings(env)
+
+    def profile_format(self) -> "ProfileFormat":
+        from pisub_gemini.profiles import FORMAT
+
+        return FORMAT
+
+
+def _parser(path: Path) -> Parser:
+    from pisub_gemini.journal import parser
+
+    return parser(path)
+
+
+@hookimpl
+def pisub_agents() -> Iterable[Agent]:
+    return [Gemini()]

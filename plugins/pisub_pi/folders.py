@@ -1,5 +1,6 @@
 """Where pi keeps its settings and its sessions."""
 
+import re
 from pathlib import Path
 
 import msgspec
@@ -17,10 +18,25 @@ def agent_folder(env: Env) -> Path:
 
 def session_folders(env: Env) -> list[Path]:
     """The default folder, which keeps its old sessions, and then the one that the user has chosen instead."""
-    default = agent_folder(env) / "sessions"
-    chosen = _expand(env.get("PI_CODING_AGENT_SESSION_DIR") or _settings(env).session_dir or str(default), env)
-    # A relative folder is a different place in each project.
-    return [default] if chosen.is_relative_to(default) or not chosen.is_absolute() else [default, chosen]
+    default, chosen = agent_folder(env) / "sessions", _chosen_folder(env)
+    return [default] if chosen is None or chosen.is_relative_to(default) else [default, chosen]
+
+
+def new_session_folder(cwd: Path, env: Env) -> Path:
+    slug = re.sub(r"[/\\:]", "-", str(cwd).removeprefix("/"))
+    return _chosen_folder(env) or agent_folder(env) / "sessions" / f"--{slug}--"
+
+
+def locate(session_id: str, env: Env) -> Path | None:
+    name = f"*Z_{session_id}.jsonl"
+    found = (path for folder in session_folders(env) for glob in (name, f"*/{name}") for path in folder.glob(glob))
+    return max(found, key=lambda path: path.name, default=None)
+
+
+def _chosen_folder(env: Env) -> Path | None:
+    chosen = _expand(env.get("PI_CODING_AGENT_SESSION_DIR") or _settings(env).session_dir or "", env)
+    # A relative folder is a different place in each project, where nothing could find a session again.
+    return chosen if chosen.is_absolute() else None
 
 
 def _settings(env: Env) -> Settings:
