@@ -6,10 +6,11 @@ from pisub.worktrees.landing import land
 from pisub.worktrees.review import FileDiff, changes_to_review
 from pisub.worktrees.settings import git_settings
 from pisub.worktrees.site import kept_folder
-from pisub.worktrees.work import commit, diff, mark_prepared, set_aside
+from pisub.worktrees.work import before_check, commit, diff, mark_prepared, set_aside
 
 __all__ = [
     "FileDiff",
+    "before_check",
     "changes_to_review",
     "commit",
     "create",

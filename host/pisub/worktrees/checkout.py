@@ -26,13 +26,11 @@ def snapshot(cwd: Path, run_id: str) -> Worktree:
         tree = bench.record(project_files(git), submodules(git))
         head = git.commit_of("HEAD")
         base = bench.commit(tree, [head] if head else [], f"Your files as run {run_id} found them")
-    # A resumed run may need a second worktree, which must not pick up the branch or folder of its first.
+    # A resumed run may need a second worktree, which must not pick up what remains of its first.
     parent = state_dir().resolve() / "worktrees"
     names = (f"{run_id}-{number}" if number > 1 else run_id for number in count(1))
-    name = next(
-        name for name in names if not (parent / name).exists() and not git.commit_of(f"refs/heads/pisub/{name}")
-    )
-    return Worktree(path=str(parent / name), branch=f"pisub/{name}", repository=str(top), base=base)
+    choices = (Worktree(path=str(parent / n), branch=f"pisub/{n}", repository=str(top), base=base) for n in names)
+    return next(each for each in choices if not has_remains(each) and not git.commit_of(f"refs/heads/{each.branch}"))
 
 
 def create(worktree: Worktree) -> None:

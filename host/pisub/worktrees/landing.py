@@ -22,6 +22,8 @@ from pisub.worktrees.work import current_tree
 def land(worktree: Worktree) -> list[str]:
     """Applies the work as uncommitted changes, and returns their paths. On a conflict it changes nothing."""
     site, top = Site(worktree), Path(worktree.repository)
+    if not site.folder.exists() and not (site.known_common and site.git.commit_of(site.ref)):
+        raise PisubError(f"There is no {site.folder} and no branch {worktree.branch} to land. Run `pisub discard`.")
     refusal = failing_as("Nothing was landed", f"The work stays in {site.folder}; land it again once that is settled.")
     with files.locked(state_dir() / "landing.lock"):
         with refusal:

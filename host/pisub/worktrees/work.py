@@ -1,7 +1,7 @@
 """The child's work: what its folder holds now, whatever it did with git."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from pisub.store import Worktree
 from pisub.text import one_line
 from pisub.worktrees.bench import Bench
 from pisub.worktrees.git import Git, failing_as
-from pisub.worktrees.ignored import ignored_work, note_set_up
+from pisub.worktrees.ignored import by_products, ignored_work, note_by_products
 from pisub.worktrees.listing import GITLINK, nested_repository, project_files, submodules
 from pisub.worktrees.site import Site, kept_folder
 
@@ -25,12 +25,26 @@ def mark_prepared(worktree: Worktree) -> Worktree:
     with failing_as("Cannot record what set-up changed", f"The folder is {site.folder}."), _recorded(site) as found:
         bench, tree = found
         base = _commit(site, bench, tree, "What the set-up command changed")
-        files.make_private_dir(site.notes)
+        note_by_products(site, tree)
         added = bench.run("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", worktree.base, tree)
         files.replace(site.prepared, added)
-        note_set_up(site, tree)
         bench.index.replace(site.index)
     return replace(worktree, base=base)
+
+
+def before_check(worktree: Worktree) -> Callable[[], None]:
+    """Call it before a verify command, and what it returns afterwards: files that appear in between are not work."""
+    site = Site(worktree)
+    failure = ("Cannot tell the check's files from the child's", f"Both stay in {site.folder}.")
+    with failing_as(*failure):
+        tree = current_tree(site)
+        work = ignored_work(site, tree)
+
+    def after_check() -> None:
+        with failing_as(*failure):
+            note_by_products(site, tree, work)
+
+    return after_check
 
 
 def commit(worktree: Worktree, message: str) -> bool:
@@ -93,6 +107,7 @@ def _recorded(site: Site) -> Iterator[tuple[Bench, str]]:
             bench.run("read-tree", site.worktree.base)
         place = {"GIT_DIR": site.common, "GIT_WORK_TREE": site.folder}
         paths = project_files(Git(site.folder, {**place, "GIT_INDEX_FILE": bench.index}))
+        paths -= by_products(site, paths)
         # The child's own index adds only what it forced in past the ignore rules, so a damaged one is no loss.
         with suppress(PisubError):
             paths.update(Git(site.folder, {**place, "GIT_DIR": site.admin}).fields("ls-files", "-z"))

@@ -39,6 +39,20 @@ def test_what_set_up_changed_is_not_the_childs_work(project):
     assert (project.top / "README.md").read_text() == "A project.\n"
 
 
+def test_files_that_a_check_made_are_not_work_until_the_child_edits_them(project):
+    project.sh("echo '*.log' > .gitignore")
+    worktree = project.start("touch new own.log")
+    for text in ("first", "the second"):
+        after_check = worktrees.before_check(worktree)
+        project.sh(f"echo {text} | tee report snapshot check.log", worktree.path)
+        after_check()
+        assert changed(worktree) == ["new"]
+    project.sh("echo child >> snapshot", worktree.path)
+    assert worktrees.land(worktree) == ["new", "snapshot"]
+    worktrees.set_aside(worktree)
+    assert set(project.files(worktrees.kept_folder(worktree))) == {"own.log"}
+
+
 @pytest.mark.parametrize(
     "script",
     [

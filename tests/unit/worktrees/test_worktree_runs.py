@@ -1,0 +1,108 @@
+"""`pisub run --worktree` from end to end, with the echo agent."""
+
+from pathlib import Path
+
+from pisub.testing import rig_for, script, wait_until
+
+DONE = {"say": "done"}
+
+
+def write(name, text="work\n"):
+    return rig_for("echo").write(Path(name), text)
+
+
+def launch(project, steps, *options, **more):
+    return project.home.json("run", "worker", script(*steps), "--agent", "echo", "--worktree", *options, **more)
+
+
+def set_up_with(project, command):
+    project.home.write(project.home.config_dir / "config.toml", f"[worktree]\nsetup = '{command}'\n")
+
+
+def test_work_from_a_subfolder_waits_for_review_without_what_set_up_made(project):
+    project.sh("mkdir 'a b'; echo mine > 'a b/mine'")
+    set_up_with(project, "echo ready > prepared")
+    steps = [write("new"), rig_for("echo").read(Path("../prepared")), {"say": "$RESULT"}]
+    run = launch(project, steps, cwd=project.top / "a b")
+    assert (run["output"].strip(), run["worktree"]["status"]) == ("ready", "unlanded")
+    assert project.sh(f"git show '{run['worktree']['branch']}:a b/new'") == "work\n"
+    assert "1 file changed" in project.home.pisub("diff", "last", "--stat").stdout
+    assert set(project.files()) == {"README.md", "a b/mine"}
+    project.home.pisub("land", "last")
+    assert set(project.files()) == {"README.md", "a b/mine", "a b/new"}
+    assert project.leftovers() == []
+
+
+def test_a_child_that_changes_nothing_leaves_nothing(project):
+    assert launch(project, [DONE])["worktree"]["status"] == "empty"
+    assert project.leftovers() == []
+
+
+def test_a_failed_set_up_fails_the_run_before_the_child_starts(project):
+    set_up_with(project, "echo broken; exit 7")
+    run = launch(project, [write("new"), DONE], code=1)
+    assert (run["state"], run["attempts"]) == ("failed", [])
+    assert "broken" in run["error"]
+
+
+def test_outside_git_the_launch_is_refused(project):
+    plain = project.home.folder("plain")
+    refusal = project.home.pisub("run", "worker", "x", "--agent", "echo", "--worktree", cwd=plain, code=2)
+    assert "git" in refusal.stderr
+
+
+def test_automatic_landing_needs_success_and_a_passing_check(project):
+    failed = launch(project, [write("failed"), {"status": 500}], "--land", "auto", code=1)
+    unverified = launch(project, [write("wrong"), DONE], "--land", "auto", "--verify", "test -f right", code=1)
+    verified = launch(project, [write("right"), DONE], "--land", "auto", "--verify", "test -f right")
+    assert [run["worktree"]["status"] for run in (failed, unverified, verified)] == ["unlanded", "unlanded", "landed"]
+    assert set(project.files()) == {"README.md", "right"}
+
+
+def test_of_automatic_landings_at_once_only_the_second_writer_of_a_file_is_held_back(project):
+    gate = project.home.gate()
+    edits = [("a", "1"), ("b", "2"), ("b", "3")]
+    ids = [launch(project, [write(*edit), {**DONE, "hold": gate}], "--land", "auto", "--bg")["id"] for edit in edits]
+    gate.wait(3)
+    gate.release()
+    project.home.pisub("wait", *ids, code=None)
+    runs = [project.home.run(each) for each in ids]
+    (held,) = (run for run in runs if run.worktree.status == "unlanded")
+    assert held.state == "failed" and "conflicts with your changes to b." in held.error
+    assert {(project.top / "b").read_text(), Path(held.worktree.path, "b").read_text()} == {"2", "3"}
+    assert (project.top / "a").read_text() == "1"
+
+
+def test_uncommitted_work_is_shown_live_and_lands_after_the_supervisor_is_killed(project):
+    home, gate = project.home, project.home.gate()
+    run = launch(project, [write("new"), {**DONE, "hold": gate}], "--bg")["id"]
+    gate.wait()
+    assert "+work" in home.pisub("diff", run).stdout
+    assert "running" in home.pisub("discard", run, code=2).stderr
+    home.supervisor(run).kill()
+    wait_until(lambda: home.run(run).state == "lost")
+    home.pisub("land", run)
+    assert (project.top / "new").read_text() == "work\n"
+    assert project.leftovers() == []
+
+
+def test_a_resumed_run_goes_on_in_its_worktree_and_gets_a_new_one_after_landing(project):
+    home = project.home
+    set_up_with(project, "echo ready >> prepared")
+    run = launch(project, [write("first"), DONE])["id"]
+    home.pisub("resume", run, script(write("second"), DONE))
+    home.pisub("land", run)
+    assert set(project.files()) == {"README.md", "first", "second"}
+    home.pisub("resume", run, script(write("third"), DONE))
+    assert "third" not in project.files()
+    home.pisub("land", run)
+    assert set(project.files()) == {"README.md", "first", "second", "third"}
+    assert project.leftovers() == []
+
+
+def test_a_child_launched_from_a_git_hook_does_not_reach_the_users_index(project):
+    before = project.git_state()
+    variables = {"GIT_DIR": f"{project.top}/.git", "GIT_INDEX_FILE": f"{project.top}/.git/index"}
+    steps = [rig_for("echo").shell("touch new; git add new; git commit -qm Own"), DONE]
+    assert launch(project, steps, "--access", "full", env=variables)["worktree"]["status"] == "unlanded"
+    assert project.git_state() == before
