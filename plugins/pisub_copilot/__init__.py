@@ -1,1 +1,83 @@
-"""The copilot plugin."""
+"""GitHub Copilot CLI as a pisub agent."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
+
+if TYPE_CHECKING:
+    from pisub.agents.profiles import ProfileFormat
+
+
+def config_dir(env: Env) -> Path:
+    return Path(env.get("COPILOT_HOME") or Path(env.get("HOME") or Path.home(), ".copilot"))
+
+
+def _parser(path: Path) -> Parser:
+    from pisub_copilot.journal import EventParser, TimelineParser
+
+    return TimelineParser() if path.suffix == ".json" else EventParser()
+
+
+class Copilot(Agent):
+    name = "copilot"
+    program = "copilot"
+    install_hint = "npm install -g @github/copilot"
+    login_hint = "copilot login"
+    tested_version = "1.0.102"
+    rank = 50
+    session_variables = ("COPILOT_AGENT_SESSION_ID", "COPILOT_CLI", "COPILOT_LOADER_PID", "COPILOT_SUPERVISED")
+
+    def capabilities(self, env: Env) -> Capabilities:
+        return Capabilities(
+            access=("read", "write", "full"),
+            web=True,
+            fork=True,
+            mcp=True,
+            guards_git=True,
+            efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
+            gaps=(
+                "A write child cannot make a new folder, unless its model edits by patch, as the GPT models do.",
+                "A folder that you trusted in Copilot itself runs its hooks and MCP servers without `pisub trust`.",
+            ),
+        )
+
+    def prepare(self, request: Request, host: Host) -> Command:
+        from pisub_copilot.launch import command
+
+        return command(request, host)
+
+    def journals(self, env: Env) -> Sequence[Files]:
+        folder = config_dir(env)
+        return [
+            Files(folder=folder / "session-state", patterns=("*/events.jsonl", "*.jsonl"), parser=_parser),
+            Files(folder=folder / "history-session-state", patterns=("session_*.json",), parser=_parser, whole=True),
+        ]
+
+    def locate(self, session_id: str, env: Env) -> Path | None:
+        folder = config_dir(env) / "session-state"
+        places = (folder / session_id / "events.jsonl", folder / f"{session_id}.jsonl")
+        return next((path for path in places if path.is_file()), None)
+
+    def resume_args(self, session_id: str, journal: Path) -> Sequence[str]:
+        return [f"--resume={session_id}"]
+
+    def diagnose(self, env: Env) -> Iterable[Finding]:
+        if env.get("COPILOT_PROVIDER_BASE_URL"):
+            yield Finding("ok", "It bills your own provider, since COPILOT_PROVIDER_BASE_URL is set.")
+        elif token := next(filter(env.get, ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")), None):
+            yield Finding("ok", f"It bills the Copilot subscription of the token in {token}, and not your login.")
+        else:
+            yield Finding("ok", "It bills the Copilot subscription of your GitHub login.")
+        yield Finding("ok", "It keeps its journals until you delete them.")
+
+    def profile_format(self) -> "ProfileFormat":
+        from pisub_copilot.profiles import FORMAT
+
+        return FORMAT
+
+
+@hookimpl
+def pisub_agents() -> Iterable[Agent]:
+    return [Copilot()]

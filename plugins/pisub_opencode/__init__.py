@@ -1,1 +1,99 @@
-"""The opencode plugin."""
+"""opencode as a pisub agent."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pisub.agents import Agent, Capabilities, Command, Database, Env, Finding, Host, Request, Tables, hookimpl
+
+if TYPE_CHECKING:
+    from pisub.agents.profiles import ProfileFormat
+
+
+def data_dir(env: Env) -> Path:
+    return Path(env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share"), "opencode")
+
+
+def database(env: Env) -> Path:
+    """Where new sessions go. `OPENCODE_DB` is a name in the data folder or an absolute path."""
+    return data_dir(env) / (env.get("OPENCODE_DB") or "opencode.db")
+
+
+def _open_database(path: Path) -> Tables:
+    from pisub_opencode.database import SessionTables
+
+    return SessionTables(path)
+
+
+def _open_tree(path: Path) -> Tables:
+    from pisub_opencode.tree import SessionTree
+
+    return SessionTree(path)
+
+
+class Opencode(Agent):
+    name = "opencode"
+    program = "opencode"
+    install_hint = "npm install -g opencode-ai"
+    login_hint = "opencode auth login"
+    tested_version = "1.19.5"
+    rank = 40
+    session_variables = ("OPENCODE", "OPENCODE_PID")
+
+    def capabilities(self, env: Env) -> Capabilities:
+        return Capabilities(
+            access=("read", "write", "full"),
+            web=True,
+            fork=True,
+            mcp=True,
+            guards_git=True,
+            gaps=(
+                "A project's own opencode settings, its model included, apply only after `pisub trust`.",
+                "A project with opencode plugins is refused until `pisub trust`, since they cannot be turned off.",
+            ),
+        )
+
+    def prepare(self, request: Request, host: Host) -> Command:
+        from pisub_opencode.launch import command
+
+        return command(request, host)
+
+    def journals(self, env: Env) -> Sequence[Database]:
+        folder, tree = data_dir(env), data_dir(env) / "storage"
+        paths = sorted({database(env), *folder.glob("opencode.db"), *folder.glob("opencode-*.db")})
+        return [
+            *(Database(path=path, watch=(path, Path(f"{path}-wal")), open=_open_database) for path in paths),
+            Database(path=tree, watch=(tree / "session", tree / "part", folder / "opencode.db"), open=_open_tree),
+        ]
+
+    def locate(self, session_id: str, env: Env) -> Path | None:
+        if not session_id.startswith("ses_"):
+            return None
+        from pisub_opencode.database import folder_of
+
+        return database(env) if folder_of(session_id, database(env)) else None
+
+    def resume_args(self, session_id: str, journal: Path) -> Sequence[str] | None:
+        return None if journal.is_dir() else ["--session", session_id]
+
+    def diagnose(self, env: Env) -> Iterable[Finding]:
+        if keys := sorted(name for name in env if name.endswith("_API_KEY") and env[name]):
+            yield Finding("ok", f"It can bill an API key, if the model's provider uses one of: {', '.join(keys)}.")
+        if (data_dir(env) / "auth.json").exists():
+            yield Finding("ok", "It has saved logins. `opencode auth list` shows which are keys or subscriptions.")
+        elif not keys:
+            yield Finding("ok", "No key or saved login was seen, so it bills the provider that its config names.")
+        if env.get("OPENCODE_DB") == ":memory:":
+            yield Finding("problem", "It keeps no journals, since OPENCODE_DB is :memory:.", "Unset OPENCODE_DB.")
+        else:
+            yield Finding("ok", "It keeps its journals until you delete them.")
+
+    def profile_format(self) -> "ProfileFormat":
+        from pisub_opencode.profiles import FORMAT
+
+        return FORMAT
+
+
+@hookimpl
+def pisub_agents() -> Iterable[Agent]:
+    return [Opencode()]

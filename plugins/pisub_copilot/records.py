@@ -1,0 +1,95 @@
+"""Copilot's events, which have the same shape in its output and in its journal."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from pisub.agents import Usage
+
+
+class _Camel(Struct, rename="camel", gc=False):
+    pass
+
+
+class Tokens(_Camel):
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def usage(self) -> Usage:
+        """The CLI counts cached tokens as input too. Its `cost` is a multiplier of premium requests, not money."""
+        if self.input_tokens is None:
+            return Usage(output=self.output_tokens)
+        fresh = max(0, self.input_tokens - self.cache_read_tokens - self.cache_write_tokens)
+        return Usage(fresh, self.cache_read_tokens, self.cache_write_tokens, self.output_tokens)
+
+
+class Metrics(_Camel):
+    usage: Tokens
+
+
+class Context(_Camel):
+    cwd: str | None = None
+
+
+class Outcome(_Camel):
+    content: Any = None
+    message: str = ""
+    code: str | int | None = None
+
+
+class Snapshot(_Camel):
+    """Only its presence matters."""
+
+
+class Data(_Camel):
+    """The fields of all kinds of event together. Some names have another type in kinds that pisub skips."""
+
+    session_id: str | None = None
+    start_time: str | None = None
+    context: Context | str | None = None
+    title: str | None = None
+    selected_model: str | None = None
+    new_model: str | None = None
+    model: str | None = None
+    content: Any = None
+    delta_content: str = ""
+    chunk_index: int = 0
+    source: str | None = None
+    is_autopilot_continuation: bool = False
+    tool_call_id: str | None = None
+    tool_name: str = ""
+    arguments: Any = None
+    success: bool = True
+    result: Outcome | str | None = None
+    error: Outcome | str | None = None
+    message: Any = None
+    info_type: str | None = None
+    error_type: str | None = None
+    error_message: str = ""
+    status_code: int | None = None
+    usage: Tokens | None = None
+    compaction_tokens_used: Tokens | None = None
+    output_tokens: int | None = None
+    model_metrics: dict[str, Metrics] | None = None
+    accounting_snapshot: Snapshot | None = None
+
+
+class Record(_Camel):
+    type: str
+    data: Data | None = None
+    timestamp: str | None = None
+    agent_id: str | None = None
+    """Set on the events of the CLI's own subagents."""
+    exit_code: int | None = None
+    session_id: str | None = None
+
+    @property
+    def spent(self) -> Tokens | None:
+        """What one model call used. A compaction has no usage record of its own."""
+        if self.data and self.type == "session.usage_record":
+            return self.data.usage
+        return self.data.compaction_tokens_used if self.data else None

@@ -1,0 +1,61 @@
+"""A child's rights, and what an untrusted project may contribute."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pisub.agents import Env, PisubError, Request
+
+Rules = dict[str, str | dict[str, str]]
+
+_CONFIGS = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
+# A key can be spelt with escapes, so a file that escapes a letter counts as well.
+_NAMES_PLUGIN = rb'"plugins?"(?!\s*:\s*\[\s*\])|\\u00[67]'
+
+
+def rules(request: Request) -> Rules:
+    """The last rule that matches wins. None may be `ask`, at which `opencode run` ends the turn."""
+    web = dict.fromkeys(("webfetch", "websearch"), "allow" if request.web else "deny")
+    if request.access == "full":
+        return {"*": "allow", **dict.fromkeys(("question", "task", "plan_enter", "plan_exit"), "deny"), **web}
+    granted: Rules = {
+        "*": "deny",
+        "read": {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"},  # as opencode's default
+        **dict.fromkeys(("grep", "glob", "skill", "external_directory"), "allow"),
+        **{f"{server.name}_*": "allow" for server in request.servers},
+        **web,
+    }
+    if request.access == "write":
+        granted["edit"] = {"*": "allow", "../*": "deny"}  # guard.js narrows this.
+    return granted
+
+
+def refuse_plugins(cwd: Path, env: Env) -> None:
+    """opencode imports a project's plugins even under `--pure` and with its project config turned off."""
+    for folder in _upwards(cwd):
+        if folder == Path(env.get("HOME", "")).resolve():
+            continue
+        scripts = (path for path in folder.glob(".opencode/plugin*/*") if path.suffix in (".js", ".ts"))
+        configs = (path for name in _CONFIGS if (path := folder / name).is_file())
+        found = next(scripts, None) or next((p for p in configs if re.search(_NAMES_PLUGIN, p.read_bytes())), None)
+        if found:
+            raise PisubError(
+                f"opencode would run this project's plugins ({found}), and cannot turn them off. "
+                "Read them and run `pisub trust`, or choose another agent."
+            )
+
+
+def instructions(cwd: Path) -> list[Path]:
+    """The project's instructions, which opencode drops together with its project config."""
+    for name in ("AGENTS.md", "CLAUDE.md", "CONTEXT.md"):
+        if found := [path for folder in _upwards(cwd) if (path := folder / name).is_file()]:
+            return found
+    return []
+
+
+def _upwards(cwd: Path) -> Iterator[Path]:
+    """The folders in which opencode looks for a project's files."""
+    for folder in (cwd, *cwd.parents):
+        yield folder
+        if (folder / ".git" / "HEAD").exists() or (folder / ".git").is_file():
+            return

@@ -1,0 +1,91 @@
+"""Turns a request into an `opencode run` command."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from pisub.agents import Command, Host, PisubError, Request
+from pisub_opencode import access, database
+from pisub_opencode.stream import OpencodeReader
+
+_SERVER_TIMEOUT_MS = 3_600_000
+
+
+def command(request: Request, host: Host) -> Command:
+    if request.model and "/" not in request.model:
+        raise PisubError(f"opencode takes a model as PROVIDER/MODEL, not {request.model!r}. See `opencode models`.")
+    cwd = request.cwd.resolve()
+    # opencode trusts PWD over its real folder. OPENCODE_PURE would keep the guard from loading.
+    env: dict[str, str | None] = {"PWD": str(cwd), "OPENCODE_PURE": None}
+    if not request.trusted:
+        access.refuse_plugins(cwd, host.env)
+        env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+    agent = f"pisub-{os.urandom(4).hex()}"  # No config can have rules ready for it.
+    config = _config(request, host, agent)
+    # Simultaneous first starts race to create the tables.
+    host.warm_up(["db", "select 1"], unless=database(host.env))
+
+    session_id, forking = None, False
+    if source := request.fork or request.resume:
+        from pisub_opencode.sessions import bring
+
+        session_id = bring(source, cwd, host, env)
+        forking = bool(request.fork) and session_id == source.id
+    args = [
+        *("run", "--format=json", f"--dir={cwd}", f"--agent={agent}"),
+        "--title=",  # The start of the prompt, which saves a model call.
+        *("--print-logs", "--log-level=ERROR"),
+        *([f"--session={session_id}"] if session_id else []),
+        *(["--fork"] if forking else []),
+        *([f"--model={request.model}"] if request.model else []),
+        *([f"--variant={request.effort}"] if request.effort else []),
+        *request.extra_args,
+    ]
+    return Command(
+        args=args,
+        stdin=request.task.encode(),
+        reader=OpencodeReader(),
+        env=env | config,
+        session_id=None if forking else session_id,
+    )
+
+
+def _config(request: Request, host: Host, agent: str) -> dict[str, str]:
+    """The variable that loads the guard. The user's own config stays where it is."""
+    variable = next((name for name in ("OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT") if not host.env.get(name)), None)
+    if variable is None:
+        raise PisubError(
+            "pisub needs OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT for itself, and both are set. Unset one of them."
+        )
+    role, settings, file = (host.scratch / name for name in ("role.md", "guard.json", "config.json"))
+    role.write_text(request.role, encoding="utf-8")
+    confined = request.access != "full"
+    instructions = [] if request.trusted else access.instructions(request.cwd.resolve())
+    run = {
+        "variable": variable,
+        "agent": agent,
+        "permission": access.rules(request),
+        "confined": confined,
+        "fresh": not (request.fork or request.resume),
+        "effort": request.effort,
+        "instructions": [str(path) for path in (*instructions, role)],
+        # Formatters and language servers run the project's code, which a child may have written.
+        "overrides": {"snapshot": False, **({"formatter": False, "lsp": False} if confined else {})},
+        # A server gets the whole environment, so it needs no list of variables.
+        "mcp": {
+            server.name: {"type": "local", "command": server.argv, "timeout": _SERVER_TIMEOUT_MS}
+            for server in request.servers
+        },
+    }
+    settings.write_bytes(msgspec.json.encode(run))
+    # opencode expands `{file:...}` anywhere in a config, so this one holds only URLs, in which braces are escaped.
+    config = msgspec.json.encode(
+        {
+            "$schema": "https://opencode.ai/config.json",
+            "plugin": [[Path(__file__).with_name("guard.js").as_uri(), {"settings": settings.as_uri()}]],
+            "agent": {agent: {"mode": "primary", "permission": {"*": "deny"}}},
+        }
+    )
+    file.write_bytes(config)
+    return {variable: str(file) if variable == "OPENCODE_CONFIG" else config.decode()}
