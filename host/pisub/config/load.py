@@ -1,16 +1,57 @@
 """Reads the config files."""
 
-import tomllib
+import os
 from pathlib import Path
 
 import msgspec
 
-from pisub.config.schema import Config
+from pisub.agents.toml import parse_toml
+from pisub.config.schema import VERSION, Config, ConfigFile
+from pisub.config.trust import vouches_for
+from pisub.config.values import BadSetting, Table, checked
+from pisub.errors import PisubError
 from pisub.files import read_user_file
-from pisub.places import config_dir
+from pisub.places import PROJECT_FOLDER, config_dir, project_root
+
+
+def config_path(project: Path | None = None) -> Path:
+    """The user's file, or that of the project around the folder `project`. It need not exist."""
+    return (project_root(project.resolve()) / PROJECT_FOLDER if project else config_dir()) / "config.toml"
 
 
 def load_config(cwd: Path | None = None) -> Config:
-    """The user's settings, and over them those of the project around `cwd`."""
-    path = config_dir() / "config.toml"
-    return msgspec.convert(tomllib.loads(read_user_file(path)), Config) if path.exists() else Config()
+    """The user's settings, and over them those of the project around `cwd`, once that file is trusted."""
+    files = []
+    if os.path.lexists(path := config_path()):
+        files.append(ConfigFile(str(path), True, read_settings(read_user_file(path), path)))
+    if cwd and (path := config_path(cwd)).is_file():
+        files.append(ConfigFile(str(path), vouches_for(path, cwd), read_settings(read_user_file(path), path)))
+    table: Table = {}
+    notices = []
+    for file in files:
+        if file.trusted:
+            table = _merged(table, file.table)
+        elif ignored := [name for name in file.table if name not in ("version", "profiles")]:
+            notices.append(f"Ignored {', '.join(ignored)} in {file.path}: it is not trusted. See `pisub trust`.")
+    if not files:
+        return Config()
+    return msgspec.structs.replace(msgspec.convert(table, Config), files=tuple(files), notices=tuple(notices))
+
+
+def read_settings(text: str, path: Path) -> Table:
+    """The checked settings in a config file's text."""
+    table = parse_toml(text, path)
+    try:
+        # First, since a newer file's other keys would only look like mistakes.
+        if (version := checked(table.get("version", VERSION), ("version",))) > VERSION:
+            raise BadSetting(("version",), f"This is version {version}, and pisub reads {VERSION}. Upgrade pisub.")
+        return dict(checked(table))
+    except BadSetting as error:
+        from pisub.config.document import line_of
+
+        raise PisubError(f"{path}, line {line_of(text, error.key)}: {error}") from None
+
+
+def _merged(below: Table, above: Table) -> Table:
+    tables = {name: _merged(below.get(name, {}), value) for name, value in above.items() if isinstance(value, dict)}
+    return below | above | tables

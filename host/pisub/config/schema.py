@@ -1,12 +1,17 @@
 """Every setting, with its default. Durations are written as `10m` and held as seconds."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from pisub.agents import Access
 
+VERSION = 1
+
 Count = Annotated[int, Meta(ge=1)]
+Duration = Annotated[float, Meta(gt=0)]
+Context = Literal["fresh", "fork"]
+Tools = Literal["none", "child-review", "child-automatic"]
 
 
 class _Table(Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,11 +58,41 @@ class ParentPolicy(_Table, frozen=True):
     all_history: bool = False
 
 
-class Config(_Table, frozen=True):
-    version: int = 1
+class ProfileSettings(_Table, frozen=True):
+    """What a profile's front matter, or `[profiles.NAME]`, may set. `Profile` explains the fields."""
+
+    description: str = ""
+    role: str = ""
     agent: str | None = None
-    timeout: float = 3600
-    stall: float = 600
+    model: str | None = None
+    effort: str | None = None
+    access: Access = "read"
+    web: bool = False
+    context: Context = "fresh"
+    timeout: Duration | None = None
+    fallback: tuple[str, ...] = ()
+    skills: tuple[str, ...] = ()
+    verdict: bool = False
+    delegate: bool = False
+    siblings: bool = False
+    tools: Tools = "none"
+
+
+class ConfigFile(Struct, frozen=True):
+    """One file's checked settings."""
+
+    path: str
+    trusted: bool
+    table: dict[str, Any]
+
+
+class Settings(_Table, frozen=True):
+    """What a config file may hold."""
+
+    version: Count = VERSION
+    agent: str | None = None
+    timeout: Duration = 3600
+    stall: Duration = 600
     """How long a child may be silent before it needs attention."""
     limits: Limits = Limits()
     worktree: WorktreeSettings = WorktreeSettings()
@@ -65,3 +100,11 @@ class Config(_Table, frozen=True):
     agents: dict[str, AgentSettings] = {}
     profiles: dict[str, dict[str, Any]] = {}
     """`[profiles.NAME]`: single fields that override a profile's own."""
+
+
+class Config(Settings, frozen=True):
+    """The settings in force."""
+
+    files: tuple[ConfigFile, ...] = ()
+    """Where they came from, the user's first. A file that is not trusted has no part in them."""
+    notices: tuple[str, ...] = ()

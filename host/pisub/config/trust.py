@@ -1,7 +1,119 @@
-"""Whether the user has vouched for a project's own settings."""
+"""Which of a project's files the user has vouched for. The record is kept outside the project."""
 
+import os
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
+
+import msgspec
+
+from pisub.config.tree import files_below
+from pisub.errors import PisubError
+from pisub.files import make_private_dir, replace
+from pisub.places import project_root, state_dir
+
+MAX_FILE = 16 << 20
+
+
+class Record(msgspec.Struct, frozen=True):
+    root: str
+    watched: tuple[str, ...]
+    """The files and folders that matter, relative to any folder of the project. Only plugins know them all."""
+    hashes: dict[str, str]
+    """By path, relative to the root."""
 
 
 def is_trusted(cwd: Path) -> bool:
-    return False
+    """Whether the project is trusted, and no file that a child in `cwd` would obey is new or changed since."""
+    cwd = cwd.resolve()
+    if not (record := find_record(cwd)):
+        return False
+    try:
+        return snapshot(cwd, record.watched).items() <= record.hashes.items()
+    except (OSError, PisubError):
+        return False
+
+
+def vouches_for(path: Path, cwd: Path) -> bool:
+    """Whether this one file of the project around `cwd` is as it was when the user trusted it."""
+    cwd = cwd.resolve()
+    record = find_record(cwd)
+    try:
+        return record is not None and record.hashes.get(os.path.relpath(path, project_root(cwd))) == _digest(path)
+    except (OSError, PisubError):
+        return False
+
+
+def snapshot(cwd: Path, watched: Iterable[str]) -> dict[str, str]:
+    """The hashes of the watched files in `cwd` and in the repository's folders above it, where CLIs look too."""
+    root = project_root(cwd)
+    top = _checkout(root) or root
+    folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
+    paths = (path for name in watched for folder in folders for path in files_below(folder / name))
+    return {os.path.relpath(path, root): _digest(path) for path in paths}
+
+
+def find_record(cwd: Path) -> Record | None:
+    """The project's own record, or in a linked worktree that of the main checkout."""
+    if not (state_dir() / "trust").is_dir():
+        return None
+    root = project_root(cwd)
+    return _read(root) or ((main := _in_main_checkout(root)) and _read(main)) or None
+
+
+def save_record(record: Record) -> None:
+    path = _record_path(record.root)
+    make_private_dir(path.parent)
+    replace(path, msgspec.json.encode(record))
+
+
+def revoke(cwd: Path) -> list[str]:
+    """Forgets every record that applies to `cwd`, and returns their projects."""
+    roots = []
+    while record := find_record(cwd.resolve()):
+        _record_path(record.root).unlink(missing_ok=True)
+        roots.append(record.root)
+    return roots
+
+
+def _record_path(root: str) -> Path:
+    return state_dir() / "trust" / f"{zlib.crc32(os.fsencode(root)):08x}.json"
+
+
+def _read(root: Path) -> Record | None:
+    try:
+        record = msgspec.json.decode(_record_path(str(root)).read_bytes(), type=Record)
+    except (OSError, msgspec.DecodeError):
+        return None
+    return record if record.root == str(root) else None
+
+
+def _checkout(root: Path) -> Path | None:
+    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+
+
+def _in_main_checkout(root: Path) -> Path | None:
+    top = _checkout(root)
+    if not top or not (top / ".git").is_file():
+        return None
+    try:
+        entry = _pointed_at(top / ".git")
+        # Anyone can write a `.git` file. Only the repository's own entry for it makes a folder its worktree.
+        if entry.parts[-3:-1] == (".git", "worktrees") and _pointed_at(entry / "gitdir") == top / ".git":
+            return entry.parents[2] / root.relative_to(top)
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+def _pointed_at(pointer: Path) -> Path:
+    with pointer.open() as file:
+        return Path(os.path.realpath(pointer.parent / file.readline(8192).removeprefix("gitdir: ").rstrip("\n")))
+
+
+def _digest(path: Path) -> str:
+    import hashlib
+
+    if path.stat().st_size > MAX_FILE:
+        raise PisubError(f"{path} is over {MAX_FILE >> 20} MB, too large to check at every launch. Move it elsewhere.")
+    return hashlib.sha256(path.read_bytes()).hexdigest()

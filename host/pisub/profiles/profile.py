@@ -1,12 +1,10 @@
 """A role that a child can be given."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from pisub.agents import Access
-
-Tools = Literal["none", "child-review", "child-automatic"]
+from pisub.config.schema import Context, Tools
+from pisub.profiles.layers import Layer
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -20,10 +18,12 @@ class Profile(Struct, frozen=True, kw_only=True):
     effort: str | None = None
     access: Access = "read"
     web: bool = False
-    context: Literal["fresh", "fork"] = "fresh"
+    context: Context = "fresh"
     timeout: float | None = None
     fallback: tuple[str, ...] = ()
     """Each is `AGENT` or `AGENT/MODEL`."""
+    skills: tuple[str, ...] = ()
+    """The names or paths of the skills whose text is in `role`."""
     verdict: bool = False
     """The child must close with a verdict."""
     delegate: bool = False
@@ -33,5 +33,11 @@ class Profile(Struct, frozen=True, kw_only=True):
     tools: Tools = "none"
     """Which of pisub's own MCP tools the child gets."""
     source: str = ""
+    """The file that defines it."""
+    layer: Layer = "bundled"
+    origins: dict[str, str] = {}
+    """The file that set each field. The others have their defaults."""
+    needs_trust: tuple[str, ...] = ()
+    """What it asks for that an untrusted project may not. `find_profile` refuses a profile that has any."""
     notices: tuple[str, ...] = ()
     """What the user should hear at launch, such as a field that could not be honoured."""

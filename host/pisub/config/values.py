@@ -1,0 +1,116 @@
+"""Checks what people wrote against the schema, and says what would have been right."""
+
+from collections.abc import Iterator, Mapping
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from pisub.config.schema import Count, Duration, ProfileSettings, Settings
+from pisub.durations import parse_duration
+from pisub.errors import PisubError, unknown
+
+Key = tuple[str, ...]
+Table = dict[str, Any]
+
+LIST = tuple[str, ...]
+_SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_WANTED: dict[Any, str] = {
+    str: "text in quotes",
+    bool: "true or false",
+    Count: "a whole number, 1 or more",
+    Duration: "a duration above zero, such as 90s, 10m or 1h30m",
+    LIST: 'a list of text, such as ["a", "b"]',
+}
+
+
+class BadSetting(PisubError):
+    """It knows its key, so that whoever knows the file can add the line."""
+
+    def __init__(self, key: Key, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def dotted(key: Key) -> str:
+    plain = (part.isascii() and part.replace("-", "a").replace("_", "a").isalnum() for part in key)
+    return ".".join(part if bare else msgspec.json.encode(part).decode() for part, bare in zip(key, plain, strict=True))
+
+
+def leaves(table: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from leaves(value, (*above, name))
+        else:
+            yield (*above, name), value
+
+
+def kind_of(key: Key, schema: Any = Settings) -> Any:
+    """The type of a setting or table, without its `None`."""
+    kind = schema
+    for depth, name in enumerate(key):
+        if schema is Settings and key[:depth] == ("profiles",):
+            kind = ProfileSettings
+        elif get_origin(kind) is dict:
+            kind = get_args(kind)[1]
+        elif name in getattr(kind, "__struct_fields__", ()):
+            kind = get_type_hints(kind, include_extras=True)[name]
+            kind = get_args(kind)[0] if get_origin(kind) in (Union, UnionType) else kind
+        else:
+            raise BadSetting(key, _unknown(key, depth, kind))
+    return kind
+
+
+def is_table(kind: Any) -> bool:
+    return get_origin(kind) is dict or hasattr(kind, "__struct_fields__")
+
+
+def checked(value: Any, key: Key = (), schema: Any = Settings) -> Any:
+    """The setting or table as the schema's types hold it."""
+    kind = kind_of(key, schema)
+    if is_table(kind):
+        if not isinstance(value, dict):
+            raise BadSetting(key, f"{dotted(key)} is a table. Put its settings under a line [{dotted(key)}].")
+        return {name: checked(inner, (*key, name), schema) for name, inner in value.items()}
+    secret = is_secret(key)
+    if secret and (not key[-1] or "=" in key[-1] or "\0" in key[-1]):
+        raise BadSetting(key, f"{dotted(key[:-1])} holds a name that no variable can have. Remove its = or NUL.")
+    try:
+        return _converted(value, kind)
+    except (ValueError, PisubError, msgspec.ValidationError):
+        wanted = _WANTED.get(kind) or "one of " + ", ".join(get_args(kind))
+        shown = "this" if secret or not isinstance(value, str | float | int) else f"{value!r:.60}"
+        raise BadSetting(key, f"{dotted(key)} cannot be {shown}. Write {wanted}.") from None
+
+
+def is_secret(key: Key) -> bool:
+    return len(key) == 4 and key[::2] == ("agents", "env")
+
+
+def _converted(value: Any, kind: Any) -> Any:
+    if kind is str and type(value) is int:
+        value = str(value)
+    elif kind == Duration and isinstance(value, str):
+        value = parse_duration(value)
+    elif isinstance(value, str):
+        if kind is bool:
+            value = _SWITCH.get(value.strip().lower())
+        elif kind == Count:
+            value = int(value)
+        elif kind == LIST:
+            value = [value] if value else []
+        elif get_origin(kind) is Literal:
+            value = value.strip().lower()
+    result = msgspec.convert(value, kind)
+    if result == float("inf") or any("\0" in part for part in (result if kind == LIST else [str(result)])):
+        raise ValueError("no timer or command line could take it")
+    return result
+
+
+def _unknown(key: Key, depth: int, kind: Any) -> str:
+    if not is_table(kind):
+        return f"{dotted(key[:depth])} is a single setting, so it has no {key[depth]!r}."
+    inside = f" in [{dotted(key[:depth])}]" if depth else ""
+    if depth and key[depth] in Settings.__struct_fields__:
+        return f"Unknown setting {key[depth]!r}{inside}. It belongs at the top, before the first table."
+    return str(unknown(f"setting{inside}" + ":" * bool(depth), key[depth][:60], kind.__struct_fields__))

@@ -1,0 +1,48 @@
+"""A profile as one file defines it, before the config, skills and trust have had their say."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from pisub.agents.frontmatter import listed, split_front_matter
+from pisub.config.schema import ProfileSettings
+from pisub.config.values import LIST, checked, kind_of
+from pisub.errors import PisubError, unknown
+from pisub.files import read_user_file
+from pisub.profiles.layers import Found
+
+FIELDS = ProfileSettings.__struct_fields__
+
+
+class Definition(Struct, frozen=True):
+    file: Found
+    fields: dict[str, Any]
+    """Only those that the file sets, as `ProfileSettings` types them."""
+    notices: tuple[str, ...] = ()
+    native: str | None = None
+    """The agent in whose format it is written."""
+    includes: tuple[Path, ...] = ()
+
+
+def read_definition(file: Found) -> Definition:
+    """Reads a profile in pisub's own format."""
+    text = read_user_file(file.path)
+    fields: dict[str, Any] = {}
+    notices = []
+    try:
+        written, body = split_front_matter(text, (*FIELDS, "name"))
+        for key, value in (written or {}).items():
+            if key == "name":
+                if str(value).lower() != file.name:
+                    notices.append(f"{file.path}: the file's name is the profile's, so its name field is ignored.")
+            elif key not in FIELDS:
+                notices.append(f"{file.path}: {unknown('field', key[:60], FIELDS, 'It is ignored.')}")
+            elif value != "":
+                is_list = kind_of((key,), ProfileSettings) == LIST
+                fields[key] = checked(listed(value) if is_list else value, (key,), ProfileSettings)
+        if body and "role" in fields:
+            raise PisubError("It has both a role field and text below the front matter. Keep one.")
+    except PisubError as error:
+        raise PisubError(f"{file.path}: {error}") from None
+    return Definition(file, fields | ({"role": body} if body else {}), tuple(notices))

@@ -1,0 +1,88 @@
+"""Turns a definition into the profile in force: the config's overrides, then skills, then the limits of trust."""
+
+from pathlib import Path
+from typing import Any
+
+from pisub.config import Config
+from pisub.errors import PisubError
+from pisub.profiles.definition import Definition
+from pisub.profiles.layers import ignored, is_outside
+from pisub.profiles.profile import Profile
+
+_WIDENING = ("access", "web", "context", "delegate", "siblings", "tools")
+_CHOOSING = ("agent", "model", "fallback")
+
+
+def effective(name: str, definition: Definition, cwd: Path, config: Config) -> Profile:
+    file = definition.file
+    fields = dict(definition.fields)
+    origins = dict.fromkeys(fields, str(file.path))
+    notices = [*config.notices, *file.notices, *definition.notices]
+    names = {name.lower(), file.name.lower()} | ({f"{definition.native}:{file.name}".lower()})
+    for source in config.files:
+        for key, override in source.table.get("profiles", {}).items():
+            if key.lower() not in names or source.path == str(file.path):
+                continue
+            if not source.trusted:
+                notices.append(ignored(f"[profiles.{key}] in {source.path}", name))
+                continue
+            if fields.get("agent") and override.get("agent", fields["agent"]) != fields["agent"]:
+                for field in ("model", "effort"):
+                    if field in fields and field not in override:
+                        notices.append(f"The {field} {fields.pop(field)} of {name} is for {fields['agent']}: dropped.")
+                        del origins[field]
+            fields |= override
+            origins |= dict.fromkeys(override, source.path)
+    skills = _skill_files(fields, origins, definition, notices, cwd, config)
+    needs = []
+    if not file.trusted:
+        needs = _needs(fields, definition, config)
+        sources = (file.path, *definition.includes, *skills.values())
+        if outside := [f"the outside file {path}" for path in sources if is_outside(path, cwd)]:
+            needs += outside
+            fields |= {"role": "", "description": ""}
+            skills = {}
+    if skills:
+        from pisub.profiles.skills import skill_text
+
+        texts = [skill_text(skill, path) for skill, path in skills.items()]
+        fields["role"] = "\n\n".join([fields.get("role", ""), *texts]).strip()
+    return Profile(
+        name=name,
+        **fields,
+        source=str(file.path),
+        layer=file.layer,
+        origins=origins,
+        needs_trust=tuple(needs),
+        notices=tuple(notices),
+    )
+
+
+def _skill_files(
+    fields: dict[str, Any], origins: dict[str, str], source: Definition, notices: list[str], cwd: Path, config: Config
+) -> dict[str, Path]:
+    found = {}
+    for name in fields.get("skills", ()):
+        from pisub.profiles.skills import find_skill
+
+        if path := find_skill(name, Path(origins["skills"]), cwd, config):
+            found[name] = path
+            continue
+        problem = f"{origins['skills']}: Cannot find the skill {name!r:.80}."
+        if not source.native:
+            raise PisubError(f"{problem} Give the path of its SKILL.md, or remove it.")
+        notices.append(f"{problem} It is left out.")  # a CLI has skills of its own that are no files
+    return found
+
+
+def _needs(fields: dict[str, Any], definition: Definition, config: Config) -> list[str]:
+    """The user's config may choose an agent for a stranger's role, but not widen it: it may mean another's name."""
+    harmless = Profile(name="")
+    asked = {key: fields[key] for key in _WIDENING if key in fields}
+    asked |= {key: definition.fields[key] for key in _CHOOSING if key in definition.fields}
+    needs = [
+        key if value is True else f"{key} {', '.join(value) if isinstance(value, tuple) else value}"
+        for key, value in asked.items()
+        if value != getattr(harmless, key)
+    ]
+    return needs + ["a longer timeout"] * (definition.fields.get("timeout", 0) > config.timeout)

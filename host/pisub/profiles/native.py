@@ -1,0 +1,107 @@
+"""The agent files that users wrote for their CLIs, read where they lie by each CLI's plugin."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from pisub.agents.profiles import NativeProfile, Places, ProfileFormat
+from pisub.config import Config
+from pisub.config.tree import files_below
+from pisub.config.trust import vouches_for
+from pisub.errors import PisubError
+from pisub.places import project_root
+from pisub.profiles.definition import Definition
+from pisub.profiles.layers import Found, Layer, is_outside
+from pisub.registry import Cli, all_clis
+from pisub.registry.plugins import blaming
+
+
+class Broken(Struct, frozen=True):
+    """A file, or a profile in one, that could not be read."""
+
+    file: Found
+    native: str
+    problem: str
+
+
+def formats(config: Config) -> Iterator[tuple[Cli, ProfileFormat, Places]]:
+    """Each CLI that has agent files, the preferred ones first, with the user's places for it."""
+    for cli in all_clis(config):
+        offered = None
+        with blaming(cli.name, "failed in profile_format"):
+            if format := cli.agent.profile_format():
+                offered = cli, format, format.user(cli.env)
+        if offered:
+            yield offered
+
+
+def native_definitions(cwd: Path, config: Config, agent: str | None = None) -> list[Definition | Broken]:
+    """All of them, or one agent's, in order of precedence: trusted project files, the user's, then untrusted ones."""
+    root = project_root(cwd.resolve())
+    entries: list[Definition | Broken] = []
+    for cli, format, user in formats(config):
+        if agent in (None, cli.name):
+            for place in user.profiles:
+                entries += _read_place(cli, format, place, "user", cwd)
+            for place in format.project.profiles:
+                # In the home folder, the project's places are the user's own.
+                if os.path.realpath(root / place) not in map(os.path.realpath, user.profiles):
+                    entries += _read_place(cli, format, root / place, "project", cwd)
+    return sorted(entries, key=lambda entry: (not entry.file.trusted, entry.file.layer != "project"))
+
+
+def _read_place(cli: Cli, format: ProfileFormat, place: Path, layer: Layer, cwd: Path) -> list[Definition | Broken]:
+    def broken(path: Path, error: Exception) -> Broken:
+        problem = str(error) if isinstance(error, PisubError) else f"Cannot read it: {type(error).__name__}: {error}"
+        file = Found(path.name.partition(".")[0], path, layer, layer == "user" or vouches_for(path, cwd))
+        return Broken(file, cli.name, problem if str(path) in problem else f"{path}: {problem}")
+
+    try:
+        paths = list(files_below(place))
+    except (OSError, PisubError) as error:
+        return [broken(place, error)]
+    entries: list[Definition | Broken] = []
+    for path in paths:
+        if path.name.startswith("."):
+            continue
+        try:
+            for profile in format.read(path, place, cli.env):
+                if isinstance(profile, PisubError):
+                    entries.append(broken(path, profile))
+                    continue
+                parts = [path, *(part for part in profile.includes if not is_outside(part, cwd))]
+                trusted = layer == "user" or all(vouches_for(part, cwd) for part in parts)
+                entries.append(_translated(profile, Found(profile.name, path, layer, trusted), cli.name))
+        except Exception as error:  # one odd file, or a plugin's slip over it, must not hide the rest
+            entries.append(broken(path, error))
+    return entries
+
+
+def _translated(profile: NativeProfile, file: Found, native: str) -> Definition:
+    agent = profile.agent or native
+    fields = {
+        "description": profile.description.replace("\\n", "\n"),
+        "role": profile.role,
+        "access": profile.grant.access,
+        "web": profile.grant.web,
+        "context": "fork" if profile.fork else None,
+        "timeout": profile.timeout,
+        "skills": profile.skills,
+    }
+    notices = list(profile.grant.notices)
+    if profile.unapplied:
+        notices.append(f"Fields that pisub does not apply: {', '.join(profile.unapplied):.300}.")
+    if file.trusted:
+        fallback = tuple(f"{agent}/{model}" for model in profile.fallback_models)
+        fields |= {"agent": agent, "model": profile.model, "effort": profile.effort, "fallback": fallback}
+    else:  # the folder that it lies in would choose the agent, which an untrusted project may not
+        notices.append(f"Until `pisub trust`, it runs on your default agent and model, not as it would on {agent}.")
+    return Definition(
+        file,
+        {key: value for key, value in fields.items() if value or value is False},
+        tuple(f"{file.path}: {notice}" for notice in notices),
+        native,
+        profile.includes,
+    )
