@@ -15,7 +15,7 @@ from pisub.runs.supervised.child import describe
 from pisub.runs.supervised.supervision import Supervision
 from pisub.runs.supervised.tally import Outcome
 from pisub.runs.supervised.tracked import Tracked
-from pisub.store import Run, inbox
+from pisub.store import Run, Verification, inbox
 from pisub.store.records import total_usage
 from pisub.text import head_and_tail
 
@@ -47,7 +47,7 @@ async def _gated(supervision: Supervision, tracked: Tracked, work: Work) -> Outc
                 cwd = await isolation.open_worktree(supervision, tracked) if terms.worktree else Path(tracked.plan.cwd)
                 done = await work(cwd)
                 tracked.partial_output = done.output
-                if terms.worktree:  # before the verify command can add its litter
+                if terms.worktree:
                     changed = await isolation.commit_work(tracked)
                 verify = terms.verify if done.state == "succeeded" else None
                 outcome = await _verified(supervision, tracked, done, verify, cwd) if verify else done
@@ -70,9 +70,18 @@ async def _gated(supervision: Supervision, tracked: Tracked, work: Work) -> Outc
     return outcome
 
 
+async def verify_in(supervision: Supervision, tracked: Tracked, command: str, cwd: Path) -> Verification:
+    if not tracked.run.worktree:
+        return await run_check(supervision, tracked, command, cwd, "verify")
+    from pisub.runs.supervised.isolation import litter_ignored
+
+    async with litter_ignored(tracked.run.worktree):
+        return await run_check(supervision, tracked, command, cwd, "verify")
+
+
 async def _verified(supervision: Supervision, tracked: Tracked, done: Outcome, command: str, cwd: Path) -> Outcome:
     _keep_output(supervision, tracked, done.output)  # it must outlive a crash during a long check
-    result = await run_check(supervision, tracked, command, cwd, "verify")
+    result = await verify_in(supervision, tracked, command, cwd)
     tracked.stage(verification=result)
     if not result.exit_code:
         return done

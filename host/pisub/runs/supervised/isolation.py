@@ -1,6 +1,7 @@
 """A run's worktree, from the snapshot to the commit. Git is never interrupted, and the record always leads it."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
@@ -43,6 +44,16 @@ async def open_worktree(supervision: Supervision, tracked: Tracked) -> Path:
                 await _drop(tracked, worktree)
     tracked.save(cwd=str(cwd))
     return cwd
+
+
+@asynccontextmanager
+async def litter_ignored(worktree: Worktree) -> AsyncIterator[None]:
+    """Files that appear during the block, such as a test report, do not count as the child's work."""
+    after = await _git(worktrees.before_check, worktree)
+    try:
+        yield
+    finally:
+        await _git(after)
 
 
 async def commit_work(tracked: Tracked) -> bool:
