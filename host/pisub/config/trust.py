@@ -18,7 +18,7 @@ MAX_FILE = 16 << 20
 class Record(msgspec.Struct, frozen=True):
     root: str
     watched: tuple[str, ...]
-    """The files and folders that matter, relative to any folder of the project. Only plugins know them all."""
+    """What children obey, relative to any folder of the project. Empty until `pisub trust` has shown all of it."""
     hashes: dict[str, str]
     """By path, relative to the root."""
 
@@ -26,7 +26,7 @@ class Record(msgspec.Struct, frozen=True):
 def is_trusted(cwd: Path) -> bool:
     """Whether the project is trusted, and no file that a child in `cwd` would obey is new or changed since."""
     cwd = cwd.resolve()
-    if not (record := find_record(cwd)):
+    if not (record := find_record(cwd)) or not record.watched:
         return False
     try:
         return snapshot(cwd, record.watched).items() <= record.hashes.items()
@@ -42,6 +42,13 @@ def vouches_for(path: Path, cwd: Path) -> bool:
         return record is not None and record.hashes.get(os.path.relpath(path, project_root(cwd))) == _digest(path)
     except (OSError, PisubError):
         return False
+
+
+def vouch_for(path: Path, cwd: Path) -> None:
+    """Records one file that the user has just written through pisub. Nothing else becomes trusted."""
+    root = project_root(cwd.resolve())
+    old = find_record(root) or Record(str(root), (), {})
+    save_record(Record(str(root), old.watched, old.hashes | {os.path.relpath(path, root): _digest(path)}))
 
 
 def snapshot(cwd: Path, watched: Iterable[str]) -> dict[str, str]:

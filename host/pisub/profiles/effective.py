@@ -36,7 +36,7 @@ def effective(name: str, definition: Definition, cwd: Path, config: Config) -> P
     skills = _skill_files(fields, origins, definition, notices, cwd, config)
     needs = []
     if not file.trusted:
-        needs = _needs(fields, definition, config)
+        needs = wishes(fields, definition, config)
         sources = (file.path, *definition.includes, *skills.values())
         if outside := [f"the outside file {path}" for path in sources if is_outside(path, cwd)]:
             needs += outside
@@ -75,8 +75,8 @@ def _skill_files(
     return found
 
 
-def _needs(fields: dict[str, Any], definition: Definition, config: Config) -> list[str]:
-    """The user's config may choose an agent for a stranger's role, but not widen it: it may mean another's name."""
+def wishes(fields: dict[str, Any], definition: Definition, config: Config) -> list[str]:
+    """What takes trust. Access counts even if the user's config set it, which may have meant another's profile."""
     harmless = Profile(name="")
     asked = {key: fields[key] for key in _WIDENING if key in fields}
     asked |= {key: definition.fields[key] for key in _CHOOSING if key in definition.fields}

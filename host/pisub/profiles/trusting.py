@@ -1,0 +1,91 @@
+"""What `pisub trust` shows and then records. It lives here because only profiles and plugins know what matters."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from pisub.config import Config, trust
+from pisub.config.load import config_path
+from pisub.config.overview import as_text, shown
+from pisub.config.values import dotted, leaves
+from pisub.errors import PisubError
+from pisub.places import PROJECT_FOLDER, project_root
+from pisub.profiles.definition import Definition, read_definition
+from pisub.profiles.effective import wishes
+from pisub.profiles.layers import Found, is_outside
+from pisub.profiles.native import formats, native_definitions
+
+_OWN = tuple(f"{PROJECT_FOLDER}/{name}" for name in ("config.toml", "profiles", "prompts"))
+
+
+class Item(Struct, frozen=True):
+    path: str
+    """Relative to the project."""
+    state: Literal["new", "changed", "trusted"]
+    effects: tuple[str, ...]
+
+
+class Proposal(Struct, frozen=True):
+    """The record holds the hashes that were taken before the user looked, so a later change is not trusted."""
+
+    record: trust.Record
+    items: list[Item]
+    settled: bool
+    """The project is trusted as it is."""
+
+
+def propose(cwd: Path, config: Config) -> Proposal:
+    cwd = cwd.resolve()
+    root = project_root(cwd)
+    watched = list(_OWN)
+    obeyed = {}
+    for cli, format, _ in formats(config):
+        watched += map(str, format.project.profiles + format.project.startup)
+        for name in trust.snapshot(cwd, map(str, format.project.startup)):
+            obeyed[name] = f"{cli.name} children obey it: it can run commands"
+    effects: dict[str, list[str]] = {}
+    for entry in native_definitions(cwd, config):
+        if entry.file.layer == "project":
+            lines = effects.setdefault(os.path.relpath(entry.file.path, root), [])
+            if isinstance(entry, Definition):
+                lines.append(_profile_line(entry, config))
+                for part in entry.includes:
+                    lines.append(f"includes {part}")
+                    watched += [] if is_outside(part, cwd) else [os.path.relpath(part, root)]
+    hashes = trust.snapshot(cwd, watched)
+    old = trust.find_record(cwd)
+    known = old.hashes if old else {}
+    items = []
+    for name, digest in sorted(hashes.items()):
+        lines = effects.get(name) or _own_effects(root / name, root, config)
+        lines = [*lines, obeyed[name]] if name in obeyed else lines or ["agent CLIs read it: it may name commands"]
+        if os.path.realpath(root / name) != os.path.normpath(root / name):
+            lines.append(f"links to {os.path.realpath(root / name)}")
+        state: Literal["new", "changed", "trusted"] = "changed" if name in known else "new"
+        items.append(Item(name, "trusted" if known.get(name) == digest else state, tuple(lines)))
+    record = trust.Record(str(root), tuple(dict.fromkeys(watched)), known | hashes)
+    return Proposal(record, items, trust.is_trusted(cwd) and all(item.state == "trusted" for item in items))
+
+
+def _own_effects(path: Path, root: Path, config: Config) -> list[str]:
+    try:
+        if path == config_path(root):
+            table = next(file.table for file in config.files if file.path == str(path))
+            return [f"{dotted(key)} = {as_text(shown(key, value))}" for key, value in leaves(table)] or ["no settings"]
+        if path.parent == root / PROJECT_FOLDER / "profiles" and path.suffix == ".md":
+            return [_profile_line(read_definition(Found(path.stem, path, "project")), config)]
+        if path.parent == root / PROJECT_FOLDER / "prompts":
+            return ["workflow: it can choose agents, write and run commands" if path.suffix == ".toml" else "template"]
+    except PisubError as error:
+        return [str(error)]
+    return []
+
+
+def _profile_line(definition: Definition, config: Config) -> str:
+    asked = [
+        *wishes(definition.fields, definition, config),
+        *(f"skill {s}" for s in definition.fields.get("skills", ())),
+    ]
+    return f"profile {definition.file.name}: {', '.join(asked) or 'read-only'}"
