@@ -1,0 +1,89 @@
+"""Everything that `pisub doctor` looks at. One fault never hides another."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pisub.agents import Finding
+from pisub.config import Config, load_config
+from pisub.doctor.agents import check_cli, check_default, from_error
+from pisub.doctor.versions import versions
+from pisub.errors import PisubError
+from pisub.places import cache_dir, state_dir
+from pisub.registry import all_clis, collect, problems
+
+_LOW_DISK = 200 << 20
+_DESCRIBING_HOOKS = ("pisub_profile_folders", "pisub_prompt_folders", "pisub_frame_blocks", "pisub_commands")
+
+
+class Check(Finding, frozen=True, kw_only=True):
+    subject: str
+    """An agent's name, or what else was looked at."""
+
+
+def examine(cwd: Path) -> list[Check]:
+    try:
+        config = load_config(cwd)
+        about_config = [Finding("ok", f"Read {file.path}.") for file in config.files]
+        about_config += [from_error(notice, "warning") for notice in config.notices]
+    except PisubError as error:
+        config, about_config = Config(), [from_error(error)]
+    clis = all_clis(config)
+    known = versions(clis, fresh=True)
+    subjects: list[tuple[str, Iterable[Finding]]] = [
+        *((cli.name, check_cli(cli, known.get(cli.name))) for cli in clis),
+        ("default", check_default(config)),
+        ("git", _program("git", "--worktree")),
+        ("tmux", _program("tmux", "`pisub attach`")),
+        ("folders", _folder(state_dir(), "Runs are kept", "XDG_STATE_HOME")),
+        ("folders", _folder(cache_dir(), "The index is kept", "XDG_CACHE_HOME")),
+        ("config", about_config or [Finding("ok", "There is no config file, so the defaults apply.")]),
+        ("profiles", _profiles(cwd, config)),
+        ("plugins", _plugins()),  # last, since the checks above may find a plugin at fault
+    ]
+    return [Check(each.level, each.text, each.fix, subject=name) for name, findings in subjects for each in findings]
+
+
+def _program(name: str, feature: str) -> Iterator[Finding]:
+    if path := shutil.which(name):
+        yield Finding("ok", f"Installed at {path}.")
+    else:
+        yield Finding("warning", f"It is not installed, and {feature} needs it.", f"Install the package {name}.")
+
+
+def _folder(path: Path, holds: str, variable: str) -> Iterator[Finding]:
+    existing = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    elsewhere = f"or set {variable} to another folder."
+    if not (os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)):
+        text = f"{holds} in {path}, but {existing} is not a folder that you can write to."
+        yield Finding("problem", text, f"Make it one, {elsewhere}")
+    elif existing == path and path.stat().st_mode & 0o077:
+        yield Finding("warning", f"Other users can look into {path}.", f"Run `chmod 700 {shlex.quote(str(path))}`.")
+    elif (free := shutil.disk_usage(existing).free) < _LOW_DISK:
+        yield Finding("warning", f"The disk of {path} has {free >> 20} MB free.", f"Run `pisub gc`, {elsewhere}")
+    else:
+        yield Finding("ok", f"{holds} in {path}.")
+
+
+def _profiles(cwd: Path, config: Config) -> Iterator[Finding]:
+    from pisub.profiles import list_profiles
+
+    listing = list_profiles(cwd, config)
+    ready = [profile for profile in listing.profiles if not profile.needs_trust]
+    yield Finding("ok", f"{len(ready)} can be launched.")
+    for profile in listing.profiles:
+        if profile.needs_trust:
+            text = f"{profile.source} asks for {', '.join(profile.needs_trust)}, and is not trusted."
+            yield Finding("warning", text, "Read it, then run `pisub trust`.")
+    yield from (from_error(problem, "warning") for problem in listing.problems if problem not in config.notices)
+
+
+def _plugins() -> Iterator[Finding]:
+    for hook in _DESCRIBING_HOOKS:
+        collect(hook)
+    for name, problem in problems().items():
+        yield Finding("problem", f"The plugin {name} {problem}", "Repair, upgrade or uninstall its package.")
+    if not problems():
+        yield Finding("ok", "All of them load.")
