@@ -1,1 +1,42 @@
-"""Run agent CLIs as supervised children, and search everything they did."""
+"""Run agent CLIs as supervised children, and search everything they did.
+
+The names below are the Python API. Each is imported on first use, so that the command line pays for none.
+"""
+
+TYPE_CHECKING = False  # as `typing` has it, without the 10 ms that importing that takes
+if TYPE_CHECKING:
+    from pisub.agents import Usage as Usage
+    from pisub.errors import PisubError as PisubError
+    from pisub.runs.control import answer as answer
+    from pisub.runs.control import extend as extend
+    from pisub.runs.control import resume as resume
+    from pisub.runs.control import send as send
+    from pisub.runs.control import stop as stop
+    from pisub.runs.landing import diff_run as diff_run
+    from pisub.runs.landing import discard_run as discard_run
+    from pisub.runs.landing import land_run as land_run
+    from pisub.runs.launch import launch as launch
+    from pisub.runs.listing import list_runs as list_runs
+    from pisub.runs.options import Options as Options
+    from pisub.runs.waiting import get_run as get_run
+    from pisub.runs.waiting import wait as wait
+    from pisub.store import Run as Run
+else:
+    _MODULES = {
+        "agents": "Usage",
+        "errors": "PisubError",
+        "runs.control": "answer extend resume send stop",
+        "runs.landing": "diff_run discard_run land_run",
+        "runs.launch": "launch",
+        "runs.listing": "list_runs",
+        "runs.options": "Options",
+        "runs.waiting": "get_run wait",
+        "store": "Run",
+    }
+    __all__ = [name for names in _MODULES.values() for name in names.split()]
+
+    def __getattr__(name):
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return getattr(__import__(f"pisub.{module}", fromlist=[name]), name)
+        raise AttributeError(f"module 'pisub' has no attribute {name!r}")
