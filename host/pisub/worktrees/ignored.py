@@ -54,8 +54,14 @@ def _outside(site: Site, tree: str) -> Iterator[tuple[str, str]]:
             folders.clear()
             continue
         folders[:] = (name for name in folders if name not in _CACHES and prefix + name not in inside)
-        links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
+        # A link to a folder, or a folder that cannot be read, counts as one file.
+        closed = [name for name in folders if not _can_enter(f"{parent}/{name}")]
+        folders[:] = set(folders).difference(closed)
         # A `.git` that is a file only points to a repository.
-        for name in {*names, *links} - _CACHES - {".git"}:
+        for name in {*names, *closed} - _CACHES - {".git"}:
             if prefix + name not in inside and (stamp := _stamp(f"{parent}/{name}")):
                 yield prefix + name, stamp
+
+
+def _can_enter(folder: str) -> bool:
+    return not os.path.islink(folder) and os.access(folder, os.R_OK | os.X_OK)

@@ -1,10 +1,11 @@
 """Writes a child's work into the user's files. The plan is saved first, so that a second try finishes the first."""
 
-import json
 import os
 import stat
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+
+import msgspec
 
 from pisub import files
 from pisub.errors import PisubError
@@ -17,6 +18,9 @@ from pisub.worktrees.plan import Step, make_plan, obstacles
 from pisub.worktrees.scratch import delete_folder
 from pisub.worktrees.site import Site
 from pisub.worktrees.work import current_tree
+
+_Plan = dict[str, dict[bytes, Step]]
+"""The steps for a tree of work. A path need not be UTF-8."""
 
 
 def land(worktree: Worktree) -> list[str]:
@@ -36,8 +40,8 @@ def land(worktree: Worktree) -> list[str]:
                 todo = {path: step for path, step in steps.items() if step.before != step.after}
                 _check_writable(top, todo)
                 staging = _stage(site, bench, todo)
-            # Not msgspec, which refuses the names that are not UTF-8.
-            files.replace(site.notes / "plan.json", json.dumps({tree: steps}).encode())
+            plan: _Plan = {tree: {os.fsencode(path): step for path, step in steps.items()}}
+            files.replace(site.notes / "plan", msgspec.msgpack.encode(plan))
         with failing_as("Only a part was landed", "Land it again to finish."):
             _apply(top, staging, steps, f".pisub-{site.folder.name}")
     return sorted(steps)
@@ -45,12 +49,12 @@ def land(worktree: Worktree) -> list[str]:
 
 def _unfinished(site: Site, bench: Bench, tree: str) -> dict[str, Step] | None:
     """What remains of an earlier plan, unless the work or the user's files have moved on since."""
-    note = site.notes / "plan.json"
-    if not note.exists() or not (saved := json.loads(note.read_bytes()).get(tree)):
+    note = site.notes / "plan"
+    if not note.exists() or not (plan := msgspec.msgpack.decode(note.read_bytes(), type=_Plan).get(tree)):
         return None
+    saved = {os.fsdecode(path): step for path, step in plan.items()}
     now, steps = bench.look_at(saved), {}
-    for path, sides in saved.items():
-        before, after = (side and tuple(side) for side in sides)
+    for path, (before, after) in saved.items():
         if now.get(path) not in (before, after):
             return None
         steps[path] = Step(now.get(path), after)

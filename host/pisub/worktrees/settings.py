@@ -17,7 +17,10 @@ _TRACKING = (
 
 
 def git_settings(cwd: Path) -> dict[str, str]:
-    """A fingerprint for each hook, config file and pointer to a git directory that git would use in `cwd`."""
+    """A fingerprint for each hook, config file and pointer to a git directory that git would use in `cwd`.
+
+    Compare them within one process only: they are Python's own keyed hash, as hashlib takes longer to load than this.
+    """
     if not (top := marked_folder(cwd.resolve())):
         return {}
     survey = _Survey()
@@ -85,11 +88,9 @@ class _Survey:
 
     def _note(self, path: str, harmless: bytes = b"") -> str:
         """Fingerprints the file, if there is one, and returns its text."""
-        from hashlib import blake2b
-
         if (content := _read(path)) is None:
             return ""
-        digest = blake2b(re.sub(harmless, b"", content) if harmless else content, digest_size=16).hexdigest()
+        digest = str(hash(re.sub(harmless, b"", content) if harmless else content))
         rest = f" {os.stat(path).st_ctime_ns}" if len(content) == _LARGEST else ""
         self.prints[os.path.normpath(path)] = digest + rest + (" executable" if os.access(path, os.X_OK) else "")
         return os.fsdecode(content)

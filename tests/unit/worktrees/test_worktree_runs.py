@@ -59,6 +59,12 @@ def test_automatic_landing_needs_success_and_a_passing_check(project):
     assert set(project.files()) == {"README.md", "right"}
 
 
+def test_what_the_check_writes_is_not_landed(project):
+    run = launch(project, [write("new"), DONE], "--land", "auto", "--verify", "touch report.xml")
+    assert run["worktree"]["status"] == "landed"
+    assert set(project.files()) == {"README.md", "new"}
+
+
 def test_of_automatic_landings_at_once_only_the_second_writer_of_a_file_is_held_back(project):
     gate = project.home.gate()
     edits = [("a", "1"), ("b", "2"), ("b", "3")]
