@@ -15,9 +15,9 @@ def config_dir(env: Env) -> Path:
 
 
 def _parser(path: Path) -> Parser:
-    from pisub_copilot.journal import EventParser, TimelineParser
+    from pisub_copilot.journal import DocumentParser, EventParser
 
-    return TimelineParser() if path.suffix == ".json" else EventParser()
+    return DocumentParser() if path.suffix == ".json" else EventParser()
 
 
 class Copilot(Agent):
@@ -59,6 +59,9 @@ class Copilot(Agent):
         folder = config_dir(env) / "session-state"
         places = (folder / session_id / "events.jsonl", folder / f"{session_id}.jsonl")
         return next((path for path in places if path.is_file()), None)
+
+    def calling_session(self, env: Env) -> str | None:
+        return env.get("COPILOT_AGENT_SESSION_ID")
 
     def resume_args(self, session_id: str, journal: Path) -> Sequence[str]:
         return [f"--resume={session_id}"]

@@ -20,7 +20,8 @@ _PROTECTED = (
     ".github/mcp.json",
     ".github/lsp.json",
     ".mcp.json",
-    ".claude",
+    ".claude/agents",
+    ".claude/settings*.json",
 )
 _SPECIAL = frozenset("*?[]{}(),\\")
 

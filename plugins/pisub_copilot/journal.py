@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
 from msgspec import Struct
 
-from pisub.agents import About, Call, Item, Parser, Reply, Text, Usage
-from pisub_copilot.records import Context, Data, Outcome, Record
+from pisub.agents import About, Call, Item, Parser, Reply, Role, Text, Usage
+from pisub_copilot.records import Context, Outcome, Record, Unread
 
 # Sessions have names, which may hold anything, so the match is anchored at the end.
 _FORKED = r"Forked from .*\(([\w-]+)\) as .*\(([\w-]+)\)\.|Forked from ([\w-]+)\b.*"
+_SILENT = tuple(b'{"type":"%s.' % kind for kind in (b"tool", b"system", b"hook", b"model", b"permission"))
+_CONTEXT = r"<(current_datetime|reminder)>.*?(?:</\1>|\Z)"
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool"}
 _INJECTED = ("skill-", "system", "hook")
 
 
@@ -40,6 +42,7 @@ class EventParser(Parser):
             return
         time = _seconds(record.timestamp)
         inherited = time is not None and time < self.started
+        said = data.content if isinstance(data.content, str) else ""
         match record.type:
             case "session.start":
                 self.started = _seconds(data.start_time) or 0
@@ -54,12 +57,12 @@ class EventParser(Parser):
             case "session.info" if data.info_type == "fork" and not inherited:
                 if found := re.fullmatch(_FORKED, str(data.message), re.DOTALL):
                     yield About(parent=found[1] or found[3])
-            case "user.message" if _has_text(data):
+            case "user.message" if said:
                 if not (data.is_autopilot_continuation or (data.source or "").startswith(_INJECTED)):
-                    yield Text("user", (data.content,), time, inherited=inherited)
+                    yield Text("user", (said,), time, inherited=inherited)
             case "assistant.message":
-                if _has_text(data):
-                    yield Text("assistant", (data.content,), time, inherited=inherited)
+                if said:
+                    yield Text("assistant", (said,), time, inherited=inherited)
                 if data.output_tokens and not self.itemised:
                     self.output += data.output_tokens
                     usage = Usage(output=self.output, complete=False)
@@ -73,51 +76,56 @@ class EventParser(Parser):
                     yield Text("tool", (text,), time, call_id=data.tool_call_id, inherited=inherited)
             case "session.shutdown":
                 if not (self.itemised or data.accounting_snapshot):
-                    for number, (model, metrics) in enumerate((data.model_metrics or {}).items()):
+                    for number, (model, metrics) in enumerate(data.totals().items()):
                         yield Reply(f"{self.stretch}:{number}", model, metrics.usage.usage, time, inherited)
                 self._next_stretch()
             case _ if tokens := record.spent:
                 self.itemised |= record.type == "session.usage_record"
                 yield Reply(None, tokens.model or self.model, tokens.usage, time, inherited)
 
+    def silent(self, line: bytes) -> bool:
+        return line.startswith(_SILENT)
+
     def _next_stretch(self) -> None:
         self.stretch, self.output = self.stretch + 1, 0
 
 
-def _has_text(data: Data) -> bool:
-    return isinstance(data.content, str) and bool(data.content)
-
-
-class _Result(Struct):
-    log: str = ""
-
-
-class _Entry(Struct, rename="camel"):
-    type: str = ""
-    timestamp: str | None = None
-    text: str = ""
-    call_id: str = ""
+class _Function(Struct):
     name: str = ""
-    arguments: Any = None
-    result: _Result | None = None
+    arguments: str = ""
+
+
+class _ToolCall(Struct):
+    id: str
+    function: _Function
+
+
+class _Message(Struct):
+    role: str
+    content: str | list[Unread] | None = None
+    tool_calls: list[_ToolCall] | None = None
+    tool_call_id: str | None = None
 
 
 class _Document(Struct, rename="camel"):
     session_id: str
-    timeline: list[_Entry]
+    chat_messages: list[_Message]
+    start_time: str | None = None
 
 
-class TimelineParser(Parser):
-    """Reads what the screen showed. The document's `chatMessages` repeat it, with injected context."""
+class DocumentParser(Parser):
+    """Its messages are those that the model got, so they have no times and hold injected context."""
 
     record = _Document
 
     def read(self, record: _Document) -> Iterator[Item]:
         yield About(id=record.session_id)
-        for entry in record.timeline:
-            time = _seconds(entry.timestamp)
-            if entry.type in ("user", "copilot") and entry.text:
-                yield Text("user" if entry.type == "user" else "assistant", (entry.text,), time)
-            elif entry.type == "tool_call_completed" and entry.result and entry.result.log:
-                yield Call(entry.call_id, entry.name, entry.arguments)
-                yield Text("tool", (entry.result.log,), time, call_id=entry.call_id)
+        time = _seconds(record.start_time)
+        for message in record.chat_messages:
+            text = message.content if isinstance(message.content, str) else ""
+            if message.role == "user":
+                text = re.sub(_CONTEXT, "", text, flags=re.DOTALL).strip()
+            if text and (role := _ROLES.get(message.role)):
+                yield Text(role, (text,), time, call_id=message.tool_call_id)
+            for call in message.tool_calls or ():
+                yield Call(call.id, call.function.name, call.function.arguments)

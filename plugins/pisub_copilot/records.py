@@ -1,8 +1,6 @@
 """Copilot's events, which have the same shape in its output and in its journal."""
 
-from typing import Any
-
-from msgspec import Struct
+from msgspec import Raw, Struct, json
 
 from pisub.agents import Usage
 
@@ -36,13 +34,13 @@ class Context(_Camel):
 
 
 class Outcome(_Camel):
-    content: Any = None
+    content: str | None = None
     message: str = ""
     code: str | int | None = None
 
 
-class Snapshot(_Camel):
-    """Only its presence matters."""
+class Unread(_Camel):
+    """An object whose fields do not matter."""
 
 
 class Data(_Camel):
@@ -55,18 +53,18 @@ class Data(_Camel):
     selected_model: str | None = None
     new_model: str | None = None
     model: str | None = None
-    content: Any = None
+    content: str | Unread | None = None
     delta_content: str = ""
     chunk_index: int = 0
     source: str | None = None
     is_autopilot_continuation: bool = False
     tool_call_id: str | None = None
     tool_name: str = ""
-    arguments: Any = None
+    arguments: Raw = Raw(b"null")
     success: bool = True
     result: Outcome | str | None = None
     error: Outcome | str | None = None
-    message: Any = None
+    message: str | Unread | None = None
     info_type: str | None = None
     error_type: str | None = None
     error_message: str = ""
@@ -74,8 +72,11 @@ class Data(_Camel):
     usage: Tokens | None = None
     compaction_tokens_used: Tokens | None = None
     output_tokens: int | None = None
-    model_metrics: dict[str, Metrics] | None = None
-    accounting_snapshot: Snapshot | None = None
+    model_metrics: Raw = Raw()
+    accounting_snapshot: Unread | None = None
+
+    def totals(self) -> dict[str, Metrics]:
+        return json.decode(self.model_metrics or b"{}", type=dict[str, Metrics])
 
 
 class Record(_Camel):

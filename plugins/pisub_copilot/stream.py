@@ -63,8 +63,9 @@ class CopilotReader(Reader):
                 yield from self._message(data)
             case "tool.execution_start":
                 self._tools[data.tool_call_id] = data.tool_name
-                arguments = data.arguments if isinstance(data.arguments, dict) else {}
-                yield ToolStarted(data.tool_name, str(next(filter(None, map(arguments.get, _DETAILS)), "")))
+                arguments = msgspec.json.decode(data.arguments)
+                details = map(arguments.get, _DETAILS) if isinstance(arguments, dict) else ()  # A patch is plain text.
+                yield ToolStarted(data.tool_name, str(next(filter(None, details), "")))
             case "tool.execution_complete":
                 name = self._tools.pop(data.tool_call_id, "")
                 error = data.error if isinstance(data.error, Outcome) else Outcome()

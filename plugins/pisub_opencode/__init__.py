@@ -14,7 +14,7 @@ def data_dir(env: Env) -> Path:
     return Path(env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share"), "opencode")
 
 
-def database(env: Env) -> Path:
+def database_path(env: Env) -> Path:
     """Where new sessions go. `OPENCODE_DB` is a name in the data folder or an absolute path."""
     return data_dir(env) / (env.get("OPENCODE_DB") or "opencode.db")
 
@@ -60,7 +60,7 @@ class Opencode(Agent):
 
     def journals(self, env: Env) -> Sequence[Database]:
         folder, tree = data_dir(env), data_dir(env) / "storage"
-        paths = sorted({database(env), *folder.glob("opencode.db"), *folder.glob("opencode-*.db")})
+        paths = sorted({database_path(env), *folder.glob("opencode.db"), *folder.glob("opencode-*.db")})
         return [
             *(Database(path=path, watch=(path, Path(f"{path}-wal")), open=_open_database) for path in paths),
             Database(path=tree, watch=(tree / "session", tree / "part", folder / "opencode.db"), open=_open_tree),
@@ -71,7 +71,7 @@ class Opencode(Agent):
             return None
         from pisub_opencode.database import folder_of
 
-        return database(env) if folder_of(session_id, database(env)) else None
+        return database_path(env) if folder_of(session_id, database_path(env)) else None
 
     def resume_args(self, session_id: str, journal: Path) -> Sequence[str] | None:
         return None if journal.is_dir() else ["--session", session_id]

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from pisub.agents import Command, Host, PisubError, Request
-from pisub_opencode import access, database
+from pisub_opencode import access, database_path
 from pisub_opencode.stream import OpencodeReader
 
 _SERVER_TIMEOUT_MS = 3_600_000
@@ -24,13 +24,13 @@ def command(request: Request, host: Host) -> Command:
     agent = f"pisub-{os.urandom(4).hex()}"  # No config can have rules ready for it.
     config = _config(request, host, agent)
     # Simultaneous first starts race to create the tables.
-    host.warm_up(["db", "select 1"], unless=database(host.env))
+    host.warm_up(["db", "select 1"], unless=database_path(host.env))
 
     session_id, forking = None, False
     if source := request.fork or request.resume:
         from pisub_opencode.sessions import bring
 
-        session_id = bring(source, cwd, host, env)
+        session_id = bring(source, cwd, host, env, copy=bool(request.fork))
         forking = bool(request.fork) and session_id == source.id
     args = [
         *("run", "--format=json", f"--dir={cwd}", f"--agent={agent}"),

@@ -11,8 +11,8 @@ from pisub.agents import Host, PisubError, Session
 from pisub_opencode.database import folder_of
 
 
-def bring(session: Session, cwd: Path, host: Host, env: Mapping[str, str | None]) -> str:
-    """The session's own id if it belongs to `cwd`, and otherwise that of a new copy which does."""
+def bring(session: Session, cwd: Path, host: Host, env: Mapping[str, str | None], *, copy: bool) -> str:
+    """The id to use in `cwd`. A session of another folder is moved there, or with `copy` left alone and copied."""
     store = Path(session.journal)
     folder = folder_of(session.id, store)
     if folder is None:
@@ -23,17 +23,17 @@ def bring(session: Session, cwd: Path, host: Host, env: Mapping[str, str | None]
     output = host.run(["export", session.id], env=env)
     if host.dry_run:
         host.run(["import", str(file)], env=env)
-        return "NEW-SESSION"
+        return "NEW-SESSION" if copy else session.id
     if output.code == 0:
         # The standard library, because a session can hold half of a surrogate pair.
-        copy = json.loads(output.stdout)
-        copy_id = _renew(copy)
-        file.write_text(json.dumps(copy))
+        exported = json.loads(output.stdout)
+        session_id = _renew(exported) if copy else session.id
+        file.write_text(json.dumps(exported))
         output = host.run(["import", str(file)], env=env)
-        if output.code == 0 and folder_of(copy_id, store) == str(cwd):
-            return copy_id
+        if output.code == 0 and folder_of(session_id, store) == str(cwd):
+            return session_id
     cause = " ".join(output.stderr.split()) or "no cause was given"
-    raise PisubError(f"opencode could not copy session {session.id} to {cwd}: {cause}. Try --handoff instead.")
+    raise PisubError(f"opencode could not bring session {session.id} to {cwd}: {cause}. Try --handoff instead.")
 
 
 def _renew(session: dict[str, Any]) -> str:
