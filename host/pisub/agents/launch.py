@@ -24,6 +24,8 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     """The levels at which the child has a shell."""
     shell_fix: str = ""
     """What would give a `write` child a confined shell, such as "install bubblewrap"."""
+    shell_optional: bool = False
+    """`Request.shell` is honoured."""
     web: bool = False
     fork: bool = False
     mcp: bool = False
@@ -68,6 +70,8 @@ class Request(Struct, frozen=True, kw_only=True):
     access: Access
     model: str | None = None
     effort: str | None = None
+    shell: bool = True
+    """If false, the child's profile wants it to have no shell even where its access level has one."""
     web: bool = False
     readable: tuple[Path, ...] = ()
     """Folders outside `cwd` that the child must be able to read, and must not gain the right to write."""

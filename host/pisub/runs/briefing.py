@@ -16,11 +16,15 @@ from pisub.store import Route, RunFolder
 _HANDOVER_BYTES = 200_000  # about 50,000 tokens, which leaves any current model room to work
 
 
+def has_shell(job: Job, cli: Cli) -> bool:
+    return job.access in cli.capabilities.shell and (job.shell or not cli.capabilities.shell_optional)
+
+
 def frame_for(job: Job, cli: Cli) -> frames.Frame:
     briefing = frames.Briefing(
         role=job.role,
         access=job.access,
-        shell=job.access in cli.capabilities.shell,
+        shell=has_shell(job, cli),
         forked=job.fork is not None and job.fork.agent == cli.name,
         delegate=job.delegate,
         verdict=job.verdict,
@@ -37,6 +41,7 @@ def request_for(job: Job, route: Route, cli: Cli, cwd: Path, task: str, resume: 
         access=job.access,
         model=route.model,
         effort=route.effort,
+        shell=job.shell,
         web=job.web,
         readable=tuple(map(Path, job.readable)),
         fork=job.fork if job.fork and job.fork.agent == cli.name and not resume else None,

@@ -20,6 +20,8 @@ class Job(Struct, frozen=True, kw_only=True):
     routes: tuple[Route, ...]
     """Where it runs, and then its fallbacks."""
     access: Access
+    shell: bool = True
+    """Whether it may have the shell that its access level offers."""
     web: bool = False
     trusted: bool = False
     readable: tuple[str, ...] = ()

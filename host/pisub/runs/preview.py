@@ -8,7 +8,7 @@ from msgspec import Struct
 from pisub.agents import Access
 from pisub.config import Config, load_config
 from pisub.registry import cli_named
-from pisub.runs.briefing import request_for, with_handover
+from pisub.runs.briefing import has_shell, request_for, with_handover
 from pisub.runs.options import Options
 from pisub.runs.plan import Plan, Terms
 from pisub.runs.resolve import plan_child, working_folder
@@ -56,7 +56,7 @@ def preview_plan(plan: Plan, config: Config) -> Preview:
         model=route.model,
         effort=route.effort,
         access=job.access,
-        shell=job.access in cli.capabilities.shell,
+        shell=has_shell(job, cli),
         cwd=plan.cwd,
         fork=job.fork.id if job.fork else None,
         fallback=tuple(fallback),

@@ -10,16 +10,15 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
-from pisub import frames
 from pisub.agents import Command, Event, Failed, Notice, Request, Steerable
 from pisub.registry import Cli
 from pisub.runs.supervised.headless import Input, spawn
+from pisub.runs.supervised.mail import take_for_steering
 from pisub.runs.supervised.supervision import Supervision
 from pisub.runs.supervised.tail import Tail, unpacked_size
 from pisub.runs.supervised.tally import Outcome, Tally
 from pisub.runs.supervised.tracked import Tracked
 from pisub.runs.workshop import Workshop, remove_scratch
-from pisub.store import inbox
 from pisub.store.catalog import link_session
 from pisub.store.records import Progress, total_usage
 from pisub.text import head_and_tail
@@ -162,10 +161,8 @@ class LiveAttempt:
         folder = self._tracked.folder
         if stdin.is_open and isinstance(command.reader, Steerable) and folder.id in self._supervision.mail:
             self._supervision.mail.remove(folder.id)
-            batch = inbox.messages(folder, "waiting")
-            inbox.stamp(folder, batch, "delivered")
-            for message in batch:
-                stdin.write(command.reader.steer(frames.message_text(message.text, message.sender)))
+            for text in take_for_steering(self._tracked):
+                stdin.write(command.reader.steer(text))
         stdin.write()
 
     def _report(self, now: float, stalled: bool) -> bool:

@@ -12,8 +12,9 @@ from pisub import files, frames
 from pisub.agents import Request, Session
 from pisub.errors import PisubError
 from pisub.registry import Cli, cli_named
-from pisub.runs.briefing import Prompt, frame_for, prompt_of, request_for, with_handover
+from pisub.runs.briefing import Prompt, frame_for, has_shell, prompt_of, request_for, with_handover
 from pisub.runs.supervised.attempt import LiveAttempt
+from pisub.runs.supervised.mail import texts_of
 from pisub.runs.supervised.supervision import Supervision
 from pisub.runs.supervised.tally import Outcome
 from pisub.runs.supervised.tracked import Tracked
@@ -60,7 +61,7 @@ class Child:
         await anyio.lowlevel.checkpoint()
         cli = cli_named(self._route.agent, self._supervision.config)
         batch = inbox.messages(folder, "waiting")
-        news = [note, *(frames.message_text(message.text, message.sender) for message in batch)]
+        news = [note, *texts_of(batch)]
         request = await anyio.to_thread.run_sync(self._request, cli, cwd, list(filter(None, news)))
         watch_git = request.access == "write" and not cli.capabilities.guards_git
         git_before = _git_settings(cwd) if watch_git else {}
@@ -70,8 +71,7 @@ class Child:
         files.replace(folder.attempt_file(number, "prompt.json"), prompt)
         tracked.log([Sent(number, self._job.profile, frame.hash, frame.blocks)])
         attempt = Attempt(reason=reason, route=self._route, agent=cli.name, started=time.time())
-        shell = request.access in cli.capabilities.shell
-        tracked.save(attempts=(*tracked.run.attempts, attempt), agent=cli.name, shell=shell)
+        tracked.save(attempts=(*tracked.run.attempts, attempt), agent=cli.name, shell=has_shell(self._job, cli))
         inbox.stamp(folder, batch, "delivered")
         outcome = None
         try:
@@ -112,9 +112,7 @@ class Child:
                 unheard = []
             text = "\n\n".join([*unheard, *news]) or frames.CARRY_ON
             return request_for(job, self._route, cli, cwd, text, resume=session)
-        earlier = [
-            frames.message_text(m.text, m.sender) for m in inbox.messages(tracked.folder) if m.receipt != "waiting"
-        ]
+        earlier = texts_of(inbox.messages(tracked.folder, "delivered", "handled", "closed"))
         text = "\n\n".join([tracked.plan.task, *earlier, *news])
         foreign_fork = job.fork if job.fork and job.fork.agent != cli.name else None
         if source := session or job.handoff or foreign_fork:
