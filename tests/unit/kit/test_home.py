@@ -4,7 +4,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pisub.testing import Home
+from pisub.testing import Home, wait_until
 
 
 def test_a_home_inherits_no_variable_and_no_agent(monkeypatch):
@@ -27,6 +27,7 @@ def test_a_process_that_outlives_a_home_is_ended_and_reported():
     with pytest.raises(AssertionError, match="sleep 1000"), Home() as home:
         home.grace = 0
         pid = home.spawn("sleep", "1000").pid
+        wait_until(lambda: home.survivors(0) == ["sleep 1000"])
     assert not psutil.pid_exists(pid)
 
 
