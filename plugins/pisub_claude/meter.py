@@ -30,15 +30,13 @@ class Meter:
         if message.id in self._replies:
             return False
         self._newest = message.id
-        counts = Usage(*(count or 0 for count in structs.astuple(message.usage)))
-        self._replies[message.id] = structs.replace(counts, complete=False)
+        self._replies[message.id] = _updated(_NOTHING, message.usage, complete=False)
         return True
 
     def end(self, tokens: Tokens) -> None:
         """The final counts of the newest reply. Those that are left out stand."""
         if begun := self._replies.get(self._newest):
-            pairs = zip(structs.astuple(tokens), structs.astuple(begun), strict=False)
-            self._replies[self._newest] = Usage(*(final or first for final, first in pairs))
+            self._replies[self._newest] = _updated(begun, tokens, complete=True)
 
     def settle(self, models: Iterable[ModelUsage]) -> None:
         """Replaces the turn's replies with the CLI's own account, which has compaction and side requests too."""
@@ -47,6 +45,16 @@ class Meter:
         priced = all(part.cost_usd is not None for part in parts)
         self._settled = structs.replace(total, cost_usd=total.cost_usd if priced else None, complete=True)
         self._replies.clear()
+
+
+def _updated(usage: Usage, tokens: Tokens, *, complete: bool) -> Usage:
+    return Usage(
+        tokens.input_tokens or usage.input,
+        tokens.cache_read_input_tokens or usage.cache_read,
+        tokens.cache_creation_input_tokens or usage.cache_write,
+        tokens.output_tokens or usage.output,
+        complete=complete,
+    )
 
 
 def _usage(model: ModelUsage) -> Usage:

@@ -42,6 +42,8 @@ class ClaudeReader(Reader):
         self._unanswered: set[str] = set()
         self._calls: dict[str, str] = {}
         self._denied: set[str] = set()
+        self._draft: list[str] = []
+        """The chunks of a text that has not yet come whole."""
         self._session = self._model = ""
         self._cause: str | None = None
 
@@ -56,19 +58,27 @@ class ClaudeReader(Reader):
             case wire.System():
                 yield from self._system(event)
             case wire.Partial(event=wire.ApiEvent(type="message_start", message=wire.Message() as message)):
+                self._draft.clear()
                 yield from self._begin(message)
+            case wire.Partial(event=wire.ApiEvent(delta=wire.Delta(text=text))) if text:
+                self._draft.append(text)
             case wire.Partial(event=wire.ApiEvent(type="message_delta", usage=wire.Tokens() as tokens)):
                 self._meter.end(tokens)
                 yield Used(self._meter.usage)
             case wire.Assistant(message=wire.Message(model="<synthetic>")):
                 self._cause = event.error  # The CLI's own words, which the result repeats.
             case wire.Assistant(message=wire.Message(content=list(blocks))):
+                self._draft.clear()
                 yield from self._begin(event.message)
                 yield from self._said(blocks)
             case wire.User(message=wire.Message(content=list(blocks))):
                 yield from self._returned(blocks)
             case wire.Result():
                 yield from self._result(event)
+
+    def close(self, exit_code: int | None) -> Iterable[Event]:
+        if self._draft:
+            yield Said("".join(self._draft))
 
     def _system(self, event: wire.System) -> Iterator[Event]:
         if event.subtype == "init":

@@ -7,8 +7,6 @@ from msgspec import Struct, field
 
 
 class Tokens(Struct):
-    """In the order of `Usage`'s fields."""
-
     input_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
@@ -42,8 +40,13 @@ class User(Struct, tag="user"):
     message: Message
 
 
+class Delta(Struct):
+    text: str = ""
+
+
 class ApiEvent(Struct):
     type: str
+    delta: Delta | None = None
     message: Message | None = None
     usage: Tokens | None = None
 

@@ -12,7 +12,7 @@ from pisub_codex import config_dir
 from pisub_codex.stream import CodexReader
 
 _SANDBOXES = {"read": "read-only", "write": "workspace-write", "full": "danger-full-access"}
-# Each of these wins over `--sandbox` or `approval_policy`, wherever it stands.
+# These ask for more than `--sandbox` and `approval_policy` allow, and no later flag takes them back.
 _WIDENING = frozenset({"--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me"})
 # All of these run outside the sandbox.
 _NO_EXTENSIONS = ("--disable", "apps", "--disable", "plugins", "--disable", "hooks", "-c", "notify=[]")
@@ -45,7 +45,7 @@ def command(request: Request, host: Host) -> Command:
 
     resumed = request.resume.id if request.resume else None
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")[:-3]
-    reader = CodexReader(resumed=resumed, since=now, fresh=session is None, confined=request.access != "full")
+    reader = CodexReader(since=now, fresh=session is None, confined=request.access != "full")
     # `developer_instructions` would replace the user's own, and a fork or a resume ignores it.
     return Command(args=[*args, "-"], stdin=request.prompt.encode(), reader=reader, session_id=resumed)
 

@@ -23,6 +23,7 @@ from pisub.agents import (
     Used,
     failure_kind,
 )
+from pisub_codex.tokens import Tokens
 
 _TOOLS = {"command_execution": "shell", "file_change": "apply_patch", "web_search": "web_search"}
 _STATUS = re.compile(r"status:? (\d{3})\b")
@@ -33,18 +34,6 @@ _HOPELESS = re.compile(r"status:? (?:40[13]|5\d\d)\b|high demand")
 _ATTEMPTS = 3  # The CLI's own five, each of several requests, take 25 s for a server error.
 _EXIT_FAILURE = re.compile(rb'(?:exited with code |exit_code\\":)[1-9]')
 _SANDBOX_REFUSAL = re.compile(rb"Read-only file system|Operation not permitted")
-
-
-class _Tokens(Struct):
-    input_tokens: int
-    output_tokens: int
-    cached_input_tokens: int = 0
-    cache_write_input_tokens: int = 0
-
-    @property
-    def usage(self) -> Usage:
-        read, written = self.cached_input_tokens, self.cache_write_input_tokens
-        return Usage(max(self.input_tokens - read - written, 0), read, written, self.output_tokens)
 
 
 class _Change(Struct):
@@ -74,14 +63,14 @@ class _Line(Struct):
     message: str = ""
     item: _Item | None = None
     error: _Error | None = None
-    usage: _Tokens | None = None
+    usage: Tokens | None = None
 
 
 class _Payload(Struct):
     type: str = ""
     model: str | None = None
     response_id: str | None = None
-    usage: _Tokens | None = None
+    usage: Tokens | None = None
     output: msgspec.Raw = msgspec.Raw()
 
 
@@ -100,8 +89,8 @@ class CodexReader(Reader):
 
     follows_journal = True
 
-    def __init__(self, *, resumed: str | None = None, since: str = "", fresh: bool = True, confined: bool = True):
-        self._resumed, self._since, self._fresh, self._confined = resumed, since, fresh, confined
+    def __init__(self, *, since: str = "", fresh: bool = True, confined: bool = True) -> None:
+        self._since, self._fresh, self._confined = since, fresh, confined
         self._answer = self._model = ""
         self._running: set[str] = set()
         self._replies: dict[str | int, Usage] = {}
@@ -112,17 +101,14 @@ class CodexReader(Reader):
         if event.item:
             yield from self._item(event.item, done=event.type == "item.completed")
         elif event.type == "thread.started":
-            if self._resumed in (None, event.thread_id):
-                yield Started(event.thread_id)
-            else:
-                yield Failed("other", f"Codex began a new session instead of resuming {self._resumed}.")
+            yield Started(event.thread_id)
         elif event.type == "error":
             yield _retry(event.message)
         elif event.type == "turn.failed":
             message = event.error.message if event.error else "The turn failed."
             yield Failed(_kind(message), message)
         elif event.type == "turn.completed":
-            self._thread_total = event.usage.usage if event.usage else None
+            self._thread_total = event.usage.usage() if event.usage else None
             yield Finished(self._answer)
 
     def _item(self, item: _Item, *, done: bool) -> Iterator[Event]:
@@ -153,7 +139,7 @@ class CodexReader(Reader):
             self._model = payload.model or ""
             yield Model(self._model)
         if record.type == "token_usage_record" and payload.usage:
-            self._replies[payload.response_id or len(self._replies)] = payload.usage.usage
+            self._replies[payload.response_id or len(self._replies)] = payload.usage.usage()
             yield Used(structs.replace(Usage.total(self._replies.values()), complete=True))
         elif self._confined and payload.type.endswith("_call_output"):
             # A command that the sandbox stopped is missing from the stream altogether.
@@ -162,7 +148,9 @@ class CodexReader(Reader):
                 yield Denied("shell")
 
     def close(self, exit_code: int | None) -> Iterable[Event]:
-        if self._fresh and self._thread_total:  # With nothing inherited it is exact, even with no journal.
+        # With nothing inherited, the stream's total stands in for a journal that is missing or behind.
+        counted = sum(reply.tokens for reply in self._replies.values())
+        if self._fresh and self._thread_total and self._thread_total.tokens > counted:
             yield Used(self._thread_total)
 
 
