@@ -19,7 +19,7 @@ from pisub.agents.events import (
     failure_kind,
 )
 from pisub.agents.hooks import FrameBlock, RunEvent, hookimpl
-from pisub.agents.journal import About, Call, Database, Files, Item, Journals, Parser, Reply, Role, Tables, Text
+from pisub.agents.journal import About, Bill, Call, Database, Files, Item, Journals, Parser, Reply, Role, Tables, Text
 from pisub.agents.launch import Access, Capabilities, Command, Host, Output, Request, Server, Session
 from pisub.agents.usage import Usage
 from pisub.errors import PisubError
@@ -28,6 +28,7 @@ __all__ = [
     "About",
     "Access",
     "Agent",
+    "Bill",
     "Call",
     "Capabilities",
     "Command",

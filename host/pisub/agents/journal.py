@@ -4,6 +4,7 @@ Times are seconds since the epoch. The host removes terminal escapes and pisub's
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -22,6 +23,8 @@ class About(Struct, frozen=True, gc=False, kw_only=True):
     title: str | None = None
     parent: str | None = None
     """The session that this one was forked from or is a subagent of."""
+    parent_bytes: int | None = None
+    """For a fork that copies nothing: how much of its parent's journal comes before its own."""
 
 
 class Text(Struct, frozen=True, gc=False):
@@ -37,6 +40,8 @@ class Text(Struct, frozen=True, gc=False):
     """For tool output, the call that it answers."""
     inherited: bool = False
     """A fork copied it from its parent."""
+    uid: str | None = None
+    """Set it where forks copy records without a mark: equal texts with the same time and `uid` are found once."""
 
 
 class Call(Struct, frozen=True, gc=False):
@@ -58,9 +63,19 @@ class Reply(Struct, frozen=True, gc=False):
     time: float | None = None
     inherited: bool = False
     """A fork copied it from its parent, who paid for it."""
+    unique: bool = False
+    """The key names the reply in the whole archive, so a copy that a fork left unmarked is counted once."""
 
 
-Item = About | Text | Call | Reply
+class Bill(Struct, frozen=True, gc=False):
+    """The CLI's own price for all earlier replies of one model that have no cost yet, where it gives only totals."""
+
+    model: str
+    cost_usd: float
+    time: float | None = None
+
+
+Item = About | Text | Call | Reply | Bill
 
 
 class Parser(Struct):
@@ -74,8 +89,18 @@ class Parser(Struct):
     """The msgspec type that each record is decoded as. Name only the fields that you read."""
 
     def read(self, record: Any) -> Iterable[Item]:
-        """The items in one record. A kind of record that it does not know gives none."""
+        """The items in one record. A kind of record that it does not know gives none.
+
+        A journal that gives no item at all is reported as being in an unknown format.
+        """
         raise NotImplementedError
+
+    def silent(self, line: bytes) -> bool:
+        """Whether the line is sure to have no bearing on `About` or on user and assistant text.
+
+        It is an optional shortcut: the first tier of the index does not decode such lines.
+        """
+        return False
 
 
 class Files(Struct, frozen=True, kw_only=True):
@@ -112,3 +137,13 @@ class Database(Struct, frozen=True, kw_only=True):
 
 
 Journals = Files | Database
+
+
+def seconds(stamp: str | float | None) -> float | None:
+    """The time of a record from an ISO 8601 stamp or from milliseconds since the epoch. `None` if it is neither."""
+    if isinstance(stamp, str):
+        try:
+            return datetime.fromisoformat(stamp).timestamp()
+        except (ValueError, OverflowError):
+            return None
+    return stamp / 1000 if stamp else None

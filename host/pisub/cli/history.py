@@ -1,0 +1,197 @@
+"""`pisub search`, `sessions`, `usage` and `index`."""
+
+import os
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from pisub import history
+from pisub.cli.history_options import (
+    AgentFilter,
+    NoRefresh,
+    Project,
+    RunFilter,
+    Runs,
+    Since,
+    Until,
+    footnotes,
+    indexing,
+    moment,
+    when,
+)
+from pisub.cli.output import Cell, Cursor, Json, Limit, paint, print_json, print_table, say
+from pisub.figures import count, dollars
+from pisub.text import one_line
+
+if TYPE_CHECKING:
+    from pisub.history import Hit, Spend
+
+_PROBLEMS_SHOWN = 20
+
+
+def search(
+    query: Annotated[list[str], typer.Argument(help='Words that must all occur. "Quote" a phrase.')],
+    agent: AgentFilter = None,
+    role: Annotated[Literal["user", "assistant", "tool"] | None, typer.Option(help="Only what this one said.")] = None,
+    project: Project = None,
+    since: Since = None,
+    until: Until = None,
+    run: RunFilter = None,
+    runs: Runs = False,
+    order: Annotated[Literal["relevance", "time"], typer.Option(help="Best or newest first.")] = "relevance",
+    limit: Limit = 20,
+    cursor: Cursor = None,
+    no_refresh: NoRefresh = False,
+    json: Json = False,
+) -> None:
+    """Search what users, assistants and tools said in every agent's sessions.
+
+    Example: `pisub search '"connection reset"' retry --project . --since 30d`
+    """
+    scope = history.Scope(
+        agent=agent, role=role, project=project, since=moment(since), until=moment(until), run=run, runs=runs
+    )
+    with indexing() as progress:
+        found = history.search(
+            " ".join(query),
+            scope,
+            order=order,
+            limit=limit,
+            cursor=cursor,
+            refresh="no" if no_refresh else "wait",
+            progress=progress,
+        )
+    if json:
+        return print_json(found)
+    if found.hits:
+        print("\n\n".join(map(_hit_lines, found.hits)))
+    else:
+        say("No matches.")
+    return footnotes(found.freshness, found.next)
+
+
+def sessions(
+    agent: AgentFilter = None,
+    project: Project = None,
+    since: Since = None,
+    until: Until = None,
+    run: RunFilter = None,
+    runs: Runs = False,
+    limit: Limit = 20,
+    cursor: Cursor = None,
+    no_refresh: NoRefresh = False,
+    json: Json = False,
+) -> None:
+    """List the sessions of every agent, the most recently active first.
+
+    Example: `pisub sessions --project . --since 7d`
+    """
+    scope = history.Scope(agent=agent, project=project, since=moment(since), until=moment(until), run=run, runs=runs)
+    with indexing() as progress:
+        page = history.sessions(
+            scope, limit=limit, cursor=cursor, refresh="no" if no_refresh else "wait", progress=progress
+        )
+    if json:
+        return print_json(page)
+    rows: list[list[Cell]] = [
+        [
+            (each.session_id, "cyan"),
+            each.agent,
+            when(each.updated),
+            _cost(each.usage),
+            one_line((each.cwd or "").replace("\\", "/").rstrip("/").rpartition("/")[2], 20),
+            each.title or "",
+        ]
+        for each in page.sessions
+    ]
+    if rows:
+        print_table(["SESSION", "AGENT", "ACTIVE", "COST", "FOLDER", "TITLE"], rows)
+    else:
+        say("No sessions.")
+    return footnotes(page.freshness, page.next)
+
+
+def usage(
+    by: Annotated[Literal["agent", "model", "day", "project", "session"], typer.Option(help="The rows.")] = "agent",
+    agent: AgentFilter = None,
+    project: Project = None,
+    since: Since = None,
+    until: Until = None,
+    run: RunFilter = None,
+    runs: Runs = False,
+    no_refresh: NoRefresh = False,
+    json: Json = False,
+) -> None:
+    """Report tokens and cost across every agent, with each model reply counted once.
+
+    Example: `pisub usage --by day --since 30d`
+    """
+    scope = history.Scope(agent=agent, project=project, since=moment(since), until=moment(until), run=run, runs=runs)
+    with indexing() as progress:
+        report = history.usage(by, scope, refresh="no" if no_refresh else "wait", progress=progress)
+    if json:
+        return print_json(report)
+    if not report.rows:
+        say("No usage.")
+        return footnotes(report.freshness)
+    rows: list[list[Cell]] = [[_short(row.key), *_figures(row)] for row in report.rows]
+    total: list[Cell] = [(cell, "bold") for cell in ["total", *_figures(report.total)]]
+    print_table([by.upper(), "INPUT", "CACHE READ", "CACHE WRITE", "OUTPUT", "COST"], [*rows, total])
+    if report.total.estimated:
+        print(paint("~ estimated from list prices; a subscription bills otherwise", "dim"))
+    if not report.total.complete:
+        print(paint("? unknown   + at least this much: some figures are unknown", "dim"))
+    return footnotes(report.freshness)
+
+
+def index(
+    conversation: Annotated[bool, typer.Option("--conversation", help="Leave out tool output and usage.")] = False,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Start again from the journals.")] = False,
+    json: Json = False,
+) -> None:
+    """Bring the index up to date, and report what could not be read. Queries catch up by themselves.
+
+    Example: `pisub index --rebuild`
+    """
+    with indexing() as progress:
+        status = history.refresh(conversation=conversation, rebuild=rebuild, purge=True, progress=progress)
+    if json:
+        return print_json(status)
+    print(f"{status.sessions:,} sessions, {status.records:,} records, {status.size / 1e6:,.1f} MB")
+    for problem in status.problems[:_PROBLEMS_SHOWN]:
+        more = f" (and {problem.records - 1:,} more degraded)" if problem.records > 1 else ""
+        say(f"{problem.path}: {one_line(problem.text, 300)}{more}", "yellow")
+    if len(status.problems) > _PROBLEMS_SHOWN:
+        say(f"And {len(status.problems) - _PROBLEMS_SHOWN:,} more files. `pisub index --json` lists them.", "yellow")
+    return None
+
+
+def show_history(target: str, *, json: bool, limit: int | None, cursor: str | None, markdown: bool) -> None:
+    """`pisub show` for a session or a REF."""
+    from pisub.cli import history_show
+
+    history_show.show(target, json=json, limit=limit, cursor=cursor, markdown=markdown)
+
+
+def _hit_lines(hit: "Hit") -> str:
+    place = [when(hit.time), hit.cwd and _short(hit.cwd), hit.run_id and f"run {hit.run_id}"]
+    head = paint(f"{hit.agent} {hit.role}", "cyan") + paint("  " + "  ".join(filter(None, place)), "dim")
+    pieces, at = [], 0
+    for start, end in hit.highlights:
+        pieces += [paint(hit.excerpt[at:start]), paint(hit.excerpt[start:end], "yellow")]
+        at = end
+    return f"{head}\n  {''.join(pieces)}{paint(hit.excerpt[at:])}\n  {paint(f'pisub show {hit.ref}', 'dim')}"
+
+
+def _short(path: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    return one_line("~" + path.removeprefix(home) if home and f"{path}/".startswith(f"{home}/") else path, 200)
+
+
+def _figures(spend: "Spend") -> list[str]:
+    return [*map(count, (spend.input, spend.cache_read, spend.cache_write, spend.output)), _cost(spend)]
+
+
+def _cost(spend: "Spend") -> str:
+    partial = spend.cost_usd is not None and not spend.complete
+    return "~" * spend.estimated + dollars(spend.cost_usd) + "+" * partial

@@ -1,0 +1,203 @@
+"""Turns a source into rows for the index. All that can be done away from the one writer is done here."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+from pisub.agents import About, Bill, Reply, Text
+from pisub.history.words import BETWEEN_FIELDS, searchable
+from pisub.journals.cleaning import spoken, unescaped, well_formed
+from pisub.journals.reading import Cursor, Reading, digest, still_holds
+from pisub.journals.sources import Source
+from pisub.journals.transcript import merged
+from pisub.text import one_line
+
+_BATCH_BYTES = 2 << 20
+_SLOW_RECORD = 1 << 18
+_TITLE = 120
+_LAST_TIME = 253_402_214_400  # in the year 9999
+_MOST_TOKENS = 1 << 40
+
+
+class Facts(Struct, gc=False):
+    """What has been learnt of a source so far."""
+
+    about: About = About()
+    prompt: str | None = None
+    """The start of the first thing that the user said, after anything inherited."""
+    started: int = 0
+    updated: int = 0
+    texts: int = 0
+    inherited: int = 0
+    items: bool = False
+    degraded: int = 0
+    problem: str | None = None
+
+
+class Job(Struct, frozen=True):
+    source: Source
+    id: int
+    deep: bool
+    cursor: Cursor | None = None
+    facts: Facts | None = None
+    deepening: bool = False
+    """The cursor is that of the first tier, so what lies before it is read again for tool output and usage."""
+
+
+class Entry(Struct, gc=False, array_like=True):
+    role: int
+    time: int
+    position: int
+    size: int
+    digest: int
+    key: int | None
+    inherited: bool
+    has_uid: bool
+    words: bytes
+    copy: bytes | None
+
+
+class Batch(Struct, gc=False):
+    """A stretch of one source. It is committed whole, with the cursor at its end."""
+
+    job: int
+    restart: bool = False
+    """What the index holds of the source is void."""
+    entries: list[Entry] = []
+    replies: list[list[Any]] = []
+    bills: list[list[Any]] = []
+    cursor: Cursor | None = None
+    facts: Facts | None = None
+    last: bool = False
+    failed: bool = False
+    """It could not be read, which may pass, so it is tried again by the next refresh."""
+
+
+def extract(job: Job) -> Iterator[Batch]:
+    try:
+        yield from _Extraction(job).batches()
+    except FileNotFoundError:
+        yield Batch(job.id, restart=True, facts=Facts(), last=True, failed=True)  # it moved; the next look finds it
+    except Exception as error:
+        why = error.strerror if isinstance(error, OSError) and error.strerror else f"{type(error).__name__}: {error}"
+        facts = Facts(problem=well_formed(f"it cannot be read: {why}"))
+        yield Batch(job.id, restart=True, facts=facts, last=True, failed=True)
+
+
+class _Extraction:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._facts = Facts()
+        self._replies: dict[int, list[Any]] = {}
+        self._talk_from = 0
+        """Conversation before this position is in the index already."""
+        if job.deepening and job.cursor and still_holds(job.source, job.cursor):
+            self._talk_from = job.cursor.offset
+        self._reading = Reading(job.source, None if job.deepening else job.cursor, skim=not job.deep)
+
+    def batches(self) -> Iterator[Batch]:
+        job, reading, deep = self._job, self._reading, self._job.deep
+        reading.begin()
+        if reading.resumed and job.facts:
+            self._facts = job.facts
+            reading.degraded, reading.problem = job.facts.degraded, job.facts.problem if job.facts.degraded else None
+        facts, load, seekable = self._facts, 0, job.source.seekable
+        batch = Batch(job.id, restart=not (reading.resumed or self._talk_from))
+        for position, size, items in reading:
+            facts.items = True
+            for item in items:
+                if type(item) is Text:
+                    if deep or item.role != "tool":
+                        load += self._text(batch, item, position, size, seekable and size < _SLOW_RECORD)
+                elif type(item) is Reply:
+                    if deep:
+                        self._reply(item, position)
+                elif type(item) is About:
+                    facts.about = merged(facts.about, item)
+                elif type(item) is Bill and deep:
+                    key = _hash(f"{self._session()} bill {position} {item.model}")
+                    batch.bills.append([key, well_formed(item.model), facts.updated, item.cost_usd])
+            if load > _BATCH_BYTES or batch.bills:  # a bill covers only the replies before it
+                # While catching up with the first tier there is no cursor that would hold for both.
+                yield self._close(batch, position >= self._talk_from)
+                batch, load = Batch(job.id), 0
+        batch.last = True
+        yield self._close(batch, True)
+
+    def _text(self, batch: Batch, text: Text, position: int, size: int, rereadable: bool) -> int:
+        if not (fields := spoken(text)):
+            return 0
+        facts, role, time = self._facts, text.role, self._time(text.time, text.inherited)
+        facts.texts += 1
+        if text.inherited:
+            facts.inherited += 1
+            if not text.key:  # a fork copies a beginning, so what came before was not its own either
+                facts.prompt, facts.started = None, 0
+        elif facts.prompt is None and role == "user":
+            facts.prompt = one_line(well_formed(" ".join(field[: _TITLE * 20] for field in fields[:4])), _TITLE)
+        if position < self._talk_from and role != "tool":
+            return 0
+        if len(fields) == 1:
+            words = searchable(unescaped(fields[0]))
+        else:
+            words = BETWEEN_FIELDS.join([searchable(unescaped(field)) for field in fields])
+        key = None if text.key is None else _hash(f"{self._session()} {text.key}")
+        copy = None if rereadable else zlib.compress("\n".join(fields).encode(errors="surrogatepass"), 1)
+        number = 2 if role == "tool" else int(role == "assistant")
+        has_uid = text.uid is not None
+        batch.entries.append(
+            Entry(number, time, position, size, digest(text), key, text.inherited, has_uid, words, copy)
+        )
+        return len(words) + 100
+
+    def _reply(self, reply: Reply, position: int) -> None:
+        if reply.inherited:
+            return
+        usage, time = reply.usage, self._time(reply.time, False)
+        if reply.key is None:
+            name = f"{self._session()} {position} {time} {usage.tokens}"
+        else:
+            name = reply.key if reply.unique else f"{self._session()} {reply.key}"
+        key, model = _hash(name), reply.model and well_formed(reply.model)
+        tokens = [usage.input, usage.cache_read, usage.cache_write, usage.output]
+        if not all(0 <= (figure or 0) < _MOST_TOKENS for figure in tokens):
+            tokens = [None] * 4
+        self._replies[key] = [self._job.id, key, model, time, *tokens, usage.cost_usd, usage.complete]
+
+    def _time(self, seconds: float | None, inherited: bool) -> int:
+        """An undated record has the latest time before it."""
+        facts = self._facts
+        if not seconds or not 0 < seconds < _LAST_TIME:
+            return facts.updated
+        time = round(seconds * 1000)
+        if time > facts.updated:
+            facts.updated = time
+        if not inherited and not 0 < facts.started <= time:
+            facts.started = time
+        return time
+
+    def _session(self) -> str:
+        return self._facts.about.id or self._job.source.name
+
+    def _close(self, batch: Batch, resumable: bool) -> Batch:
+        facts, reading = self._facts, self._reading
+        facts.degraded, facts.problem = reading.degraded, reading.problem and well_formed(reading.problem)
+        if batch.last and reading.began and not facts.items and not facts.problem and not self._job.source.part:
+            facts.problem = "its format is not one that pisub knows"
+        about = facts.about
+        names = (about.id, about.cwd, about.title, about.parent)
+        session, cwd, title, parent = (name and well_formed(name) for name in names)
+        size = about.parent_bytes and min(max(about.parent_bytes, 0), 1 << 60)
+        facts.about = About(
+            id=session, cwd=cwd, title=title and one_line(title, _TITLE), parent=parent, parent_bytes=size
+        )
+        batch.replies, self._replies = list(self._replies.values()), {}
+        batch.facts, batch.cursor = facts, reading.cursor() if resumable else None
+        return batch
+
+
+def _hash(name: str) -> int:
+    return xxh3_64_intdigest(name.encode(errors="surrogatepass")) >> 1

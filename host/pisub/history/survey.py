@@ -1,0 +1,54 @@
+"""Compares the journals on disk with what the index holds of them. It opens no journal."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from pisub.history.database import Index
+from pisub.journals.sources import Source, find, printable
+from pisub.registry import Cli
+
+
+class Problem(Struct, frozen=True):
+    """Why some history is missing from the index."""
+
+    path: str
+    text: str
+    records: int = 0
+    """How many of the file's records are degraded."""
+
+
+class Survey(Struct, frozen=True):
+    changed: list[tuple[Source, int | None]]
+    """Each with its id, if the index knows it."""
+    gone: list[tuple[str, bytes]]
+    problems: list[Problem]
+
+    @property
+    def behind(self) -> bool:
+        return bool(self.changed or self.gone)
+
+
+def survey(index: Index | None, clis: Sequence[Cli], *, deep: bool = True) -> Survey:
+    known: dict[tuple[str, bytes], tuple[int, str | None, int]] = {}
+    if index:
+        rows = index.db.execute("SELECT agent, path, id, stamp, deep FROM sources WHERE part = ''")
+        known = {(agent, path): (number, stamp, is_deep) for agent, path, number, stamp, is_deep in rows}
+    changed: list[tuple[Source, int | None]] = []
+    troubles: dict[str, str] = {}
+    failed = set()
+    for cli in clis:
+        try:
+            places = cli.agent.journals(cli.env)
+            sources = {source.path: source for place in places for source in find(cli.name, place, troubles)}
+        except Exception as error:
+            troubles[cli.name] = f"its plugin failed to name its journals ({type(error).__name__}: {error})"
+            failed.add(cli.name)
+            continue
+        for path, source in sources.items():
+            number, stamp, is_deep = known.pop((cli.name, os.fsencode(path)), (None, None, 0))
+            if stamp != source.stamp or is_deep < deep:
+                changed.append((source, number))
+    gone = [key for key in known if key[0] not in failed]
+    return Survey(changed, gone, [Problem(printable(path), text) for path, text in troubles.items()])

@@ -1,0 +1,118 @@
+"""Puts batches into the index. A source's cursor is always in the same transaction as its entries."""
+
+import os
+import time
+from typing import Any
+
+import msgspec
+
+from pisub.history.database import Index
+from pisub.history.extract import Batch, Facts, Job
+from pisub.history.schema import TIERS
+from pisub.journals.sources import Source
+
+_COMMIT_BYTES = 48 << 20
+_COMMIT_SECONDS = 1.0
+_TOOL = 2
+
+
+class Writer:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._db = index.db
+        self._db.execute(
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA cache_size = -16000"
+        ).fetchall()
+        self._db.execute("PRAGMA journal_size_limit = 8000000; PRAGMA wal_autocheckpoint = 2000").fetchall()
+        self._db.execute("BEGIN IMMEDIATE")
+        self._next_entry = index.get("next_entry", 1)  # never used twice, or a cursor could name another entry
+        self._next_source: int = self._db.execute("SELECT coalesce(max(id), 0) + 1 FROM sources").get
+        self._unwritten = set[int]()
+        self._load, self._since = 0, time.monotonic()
+
+    def new_source(self) -> int:
+        self._unwritten.add(self._next_source)
+        self._next_source += 1
+        return self._next_source - 1
+
+    def remove(self, source_id: int) -> None:
+        self._clear(source_id)
+        self._db.execute("DELETE FROM sources WHERE id = ?", (source_id,))
+
+    def write(self, job: Job, batch: Batch) -> None:
+        if batch.restart and job.id not in self._unwritten:
+            self._clear(job.id)
+        self._unwritten.discard(job.id)
+        self._add_entries(job.id, batch)
+        db = self._db
+        db.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", batch.replies)
+        for key, model, when, cost in batch.bills:
+            db.execute("UPDATE replies SET cost = 0 WHERE source = ? AND model = ? AND cost IS NULL", (job.id, model))
+            db.execute("REPLACE INTO replies VALUES (?, ?, ?, ?, 0, 0, 0, 0, ?, 1)", (job.id, key, model, when, cost))
+        stamp = job.source.stamp if batch.last else None
+        cursor = msgspec.msgpack.encode(batch.cursor) if batch.cursor else None
+        self.note(job.id, job.source, "" if batch.failed else stamp, job.deep, cursor, batch.facts or Facts())
+
+    def note(
+        self, source_id: int, source: Source, stamp: str | None, deep: bool, cursor: bytes | None, facts: Facts
+    ) -> None:
+        about = facts.about
+        where = (source_id, source.agent, os.fsencode(source.path), source.part, stamp, deep, cursor)
+        session = (about.id or source.name, about.cwd, about.title or facts.prompt, about.parent)
+        times = (facts.started or facts.updated, facts.updated)
+        counts = (facts.texts, facts.inherited, bool(facts.inherited or about.parent_bytes), facts.degraded)
+        row = (*where, *session, *times, *counts, facts.problem, msgspec.msgpack.encode(facts))
+        self._db.execute(f"INSERT OR REPLACE INTO sources VALUES ({', '.join('?' * len(row))})", row)
+
+    @property
+    def due(self) -> bool:
+        return self._load > _COMMIT_BYTES or time.monotonic() - self._since > _COMMIT_SECONDS
+
+    def commit(self, *, last: bool = False) -> None:
+        self._index.put("next_entry", self._next_entry)
+        self._index.put("commits", self._index.get("commits") + 1)
+        self._db.execute("COMMIT" if last else "COMMIT; BEGIN IMMEDIATE")
+        self._load, self._since = 0, time.monotonic()
+
+    def purge(self) -> None:
+        """Deleting only marks words as gone. This rewrites the tables without them."""
+        if self._index.get("deleted"):
+            self._db.execute("PRAGMA secure_delete = ON").fetchall()
+            for tier in TIERS:
+                self._db.execute(f"INSERT INTO {tier} ({tier}) VALUES ('optimize')")
+            self._index.put("deleted", 0)
+
+    def _add_entries(self, source_id: int, batch: Batch) -> None:
+        db, entries = self._db, batch.entries
+        latest = {entry.key: entry for entry in entries if entry.key is not None}
+        if latest:
+            entries = [entry for entry in entries if entry.key is None or latest[entry.key] is entry]
+            revised = "SELECT id, role FROM entries INDEXED BY entries_by_key WHERE key = ? AND source = ?"
+            self._delete(db.executemany(revised, [(key, source_id) for key in latest]).fetchall())
+        numbered = list(enumerate(entries, self._next_entry))
+        self._next_entry += len(entries)
+        rows = [
+            (id, source_id, e.role, e.time, e.position, e.size, e.digest, e.key, e.inherited, e.has_uid)
+            for id, e in numbered
+        ]
+        # Only statements that write one row: any other makes FTS5 flush its buffer into a tiny segment.
+        db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        db.executemany("INSERT INTO copies VALUES (?, ?)", [(id, e.copy) for id, e in numbered if e.copy])
+        for is_tool, tier in enumerate(TIERS):
+            texts = [(id, e.words) for id, e in numbered if (e.role == _TOOL) == is_tool]
+            db.executemany(f"INSERT INTO {tier} (rowid, text) VALUES (?, ?)", texts)
+        self._load += sum(len(entry.words) for entry in entries)
+
+    def _clear(self, source_id: int) -> None:
+        found = self._db.execute("SELECT id, role FROM entries WHERE source = ?", (source_id,)).fetchall()
+        self._delete(found)
+        self._db.execute("DELETE FROM replies WHERE source = ?", (source_id,))
+        if found:
+            self._index.put("deleted", 1)
+
+    def _delete(self, entries: list[tuple[Any, ...]]) -> None:
+        for is_tool, tier in enumerate(TIERS):
+            ids = [(id,) for id, role in entries if (role == _TOOL) == is_tool]
+            self._db.executemany(f"DELETE FROM {tier} WHERE rowid = ?", ids)
+        for table in ("entries", "copies"):
+            self._db.executemany(f"DELETE FROM {table} WHERE id = ?", [(id,) for id, _ in entries])

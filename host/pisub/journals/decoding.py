@@ -1,0 +1,104 @@
+"""Decodes one record as a plugin's type: whole if it is small, and within fixed bounds if not."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, get_args
+
+import msgspec
+
+MAX_DEPTH = 64
+MAX_NODES = 16_384
+MAX_POSITIONS = 4_096
+MAX_KEY = 512
+MAX_STRING = 16 << 20
+"""Bytes of JSON that are kept of one string."""
+CUT = "\n[\u2702 the rest is past the limit of 16 MiB]"
+"""Ends a string that was longer."""
+WHOLE = 2 << 20
+"""The longest line that is decoded in one piece."""
+
+_SURELY_SMALL = 2 * MAX_POSITIONS  # each position of an array takes at least two bytes
+_SURROGATES = rb"(?i)\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))"
+
+
+class Malformed(Exception):
+    """The record is not JSON, or not of the shape that its agent writes."""
+
+
+class Decoder:
+    def __init__(self, kind: Any) -> None:
+        self.kind = kind
+        self.quick = msgspec.json.Decoder(kind).decode
+        self.surely_bounded = 0 if _is_open(kind, ()) else _SURELY_SMALL
+        """A line shorter than this cannot be past a bound, so `quick` alone will do."""
+
+    def decode(self, line: bytes, scale: int = 1) -> tuple[Any, str | None]:
+        """The record, and the bound that it is past, if any."""
+        try:
+            record = self.repairing(line)
+            if _nodes(record, MAX_DEPTH, MAX_POSITIONS * scale) <= MAX_NODES * scale:
+                return record, None
+        except RecursionError:
+            pass
+        return self.decode_chunks([line], scale)
+
+    def decode_chunks(self, chunks: Iterable[bytes], scale: int = 1) -> tuple[Any, str | None]:
+        """As `decode`, in memory that does not grow with the record. `scale` widens the bounds on counts."""
+        from pisub.journals.bounded import prune
+
+        pruned, passed = prune(chunks, self.kind, scale)
+        return self.repairing(pruned), passed
+
+    def repairing(self, line: bytes | bytearray) -> Any:
+        try:
+            try:
+                return self.quick(line)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                return self.quick(repair(line))
+        except msgspec.ValidationError as error:
+            raise Malformed(f"has an unexpected shape ({error})") from None
+        except msgspec.DecodeError:
+            raise Malformed("is not JSON") from None
+
+
+@cache
+def decoder(kind: Any) -> Decoder:
+    return Decoder(kind)
+
+
+def repair(json: bytes | bytearray) -> bytes:
+    """Puts U+FFFD for lone surrogates and broken UTF-8, and drops the NULs that a crash leaves before a record."""
+    valid = json.lstrip(b"\0").decode(errors="replace").encode()
+    return re.sub(_SURROGATES, lambda match: rb"\ufffd" if match[1] else match[0], valid)
+
+
+def _is_open(kind: Any, outer: tuple[Any, ...]) -> bool:
+    """Whether a value of this type can be of any depth or have keys of any length."""
+    if kind in (Any, object, dict, list, tuple) or kind in outer or getattr(kind, "__origin__", None) is dict:
+        return True
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return any(_is_open(field.type, (*outer, kind)) for field in msgspec.structs.fields(kind))
+    return any(_is_open(each, outer) for each in get_args(kind))
+
+
+def _nodes(value: Any, levels: int, positions: int) -> float:
+    """At least the number of nodes in a decoded value, and infinity if it is past another bound."""
+    if isinstance(value, msgspec.Struct):
+        children: Any = (None, *msgspec.structs.astuple(value))  # one more for a tag
+    elif isinstance(value, dict):
+        if any(len(str(key)) > MAX_KEY for key in value):
+            return float("inf")
+        children = value.values()
+    elif isinstance(value, list | tuple):
+        if len(value) > positions:
+            return float("inf")
+        children = value
+    else:
+        return 1
+    if not levels:
+        return float("inf")
+    count: float = 1
+    for child in children:
+        count += 1 if child is None or type(child) is str else _nodes(child, levels - 1, positions)
+    return count

@@ -1,0 +1,233 @@
+"""Reads a source's records from where an earlier reading stopped."""
+
+import io
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
+from xxhash import xxh3_64, xxh3_64_intdigest
+
+from pisub.agents import Database, Files, Item, Parser, Text
+from pisub.journals.decoding import CUT, WHOLE, Malformed, decoder
+from pisub.journals.sources import Source
+
+_BLOCK = 1 << 18
+_WHOLE_DOCUMENT = 16 << 20
+_DOCUMENT_SCALE = 64  # a document holds a whole session, not one record
+_CLOCK_TICK = 0.011
+
+Record = tuple[int, int, Iterable[Item]]
+"""Its position, its size and its items. In a file of lines both are in bytes; elsewhere items are counted."""
+
+
+class Cursor(Struct, frozen=True, gc=False, array_like=True):
+    """How far a file of lines has been read."""
+
+    offset: int
+    checksum: int
+    state: bytes
+    """The parser's fields."""
+
+
+def digest(text: Text) -> int:
+    """Tells one text from another, in 47 bits."""
+    joined = "\0".join(text.fields)
+    return xxh3_64_intdigest(f"{text.role}{text.uid}{joined}".encode(errors="surrogatepass")) >> 17
+
+
+class Reading:
+    """One pass over a source. Iterating raises `OSError`, or whatever a plugin does when it opens the source."""
+
+    def __init__(self, source: Source, cursor: Cursor | None = None, *, skim: bool = False) -> None:
+        self.source = source
+        self.resumed = False
+        """After `begin`: whether the source still starts with what the cursor covered, and only the rest is read."""
+        self.began = False
+        """After the last record: whether there was anything to read."""
+        self.degraded = 0
+        self.problem: str | None = None
+        """What was wrong with the first degraded record."""
+        self._start = cursor
+        self._skim = skim
+        self._offset = 0
+        self._hash = xxh3_64()
+        self._parser: Parser | None = None
+        self._records: Iterator[Record] = iter(())
+
+    def begin(self) -> Self:
+        place, path = self.source.place, self.source.path
+        if isinstance(place, Database):
+            self._records = self._rows(place)
+        elif place.whole:
+            self._records = self._document(place)
+        else:
+            self._parser = place.parser(Path(path))
+            file = _open(path)
+            if self._start and not self._resume(file, self._start, type(self._parser)):
+                file.close()
+                file = _open(path)
+            self._records = self._lines(file, self._parser)
+        return self
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._records
+
+    def cursor(self) -> Cursor | None:
+        """Just past the last record given. `None` for a source that is always read whole."""
+        if self._parser is None:
+            return None
+        return Cursor(self._offset, self._hash.intdigest(), msgspec.json.encode(self._parser))
+
+    def _rows(self, place: Database) -> Iterator[Record]:
+        with closing(place.open(place.path)) as tables:
+            for number, item in enumerate(tables.read(self.source.part)):
+                yield number, 1, (item,)
+
+    def _document(self, place: Files) -> Iterator[Record]:
+        parser = place.parser(Path(self.source.path))
+        with _open(self.source.path) as file:
+            head = file.read(_WHOLE_DOCUMENT)
+            self.began = bool(head.strip())
+            rest = iter(partial(file.read, _BLOCK), b"") if len(head) == _WHOLE_DOCUMENT else None
+            items = self._carefully(parser, head, rest, 0, _DOCUMENT_SCALE)
+        for number, item in enumerate(items):
+            yield number, 1, (item,)
+
+    def _resume(self, file: io.BufferedReader, cursor: Cursor, kind: type[Parser]) -> bool:
+        if prefix := _prefix(file, cursor):
+            with suppress(msgspec.DecodeError):  # a newer plugin may remember other things
+                self._parser = msgspec.json.decode(cursor.state, type=kind)
+                self.resumed, self._offset, self._hash = True, cursor.offset, prefix
+        return self.resumed
+
+    def _lines(self, file: io.BufferedReader, parser: Parser) -> Iterator[Record]:
+        with file:
+            yield from self._from_here(file, parser)
+        self.began = self._offset > 2  # more than an empty line
+
+    def _from_here(self, file: io.BufferedReader, parser: Parser) -> Iterator[Record]:
+        """The loop that every byte of every archive passes through."""
+        codec = decoder(parser.record)
+        decode, small, read, silent = codec.quick, codec.surely_bounded, parser.read, self._skim and parser.silent
+        update, offset = self._hash.update, self._offset
+        for line in iter(partial(file.readline, WHOLE), b""):
+            size = len(line)
+            items: Iterable[Item]
+            if line[-1] == 10:
+                update(line)
+                if silent and silent(line):
+                    offset += size
+                    continue
+                try:
+                    record = decode(line) if size < small else None
+                except (ValueError, RecursionError):
+                    record = None
+                if record is None:
+                    items = self._carefully(parser, line, None, offset)
+                else:
+                    try:
+                        items = tuple(read(record))
+                    except Exception as error:
+                        items = self._plugin_failed(offset, error)
+            elif size == WHOLE and (long := self._long_line(file, line, parser, offset)):
+                update, (size, items) = self._hash.update, long
+            else:
+                break  # the line is still being written
+            offset += size
+            if items:
+                self._offset = offset
+                yield offset - size, size, items
+        self._offset = offset
+
+    def _long_line(
+        self, file: io.BufferedReader, head: bytes, parser: Parser, at: int
+    ) -> tuple[int, Iterable[Item]] | None:
+        """The size and the items of a line that is too long to hold, or `None` if it has no end yet."""
+        checksum, size, ended = self._hash.copy(), len(head), False
+        checksum.update(head)
+
+        def rest() -> Iterator[bytes]:
+            nonlocal size, ended
+            while not ended:
+                if not (chunk := file.readline(_BLOCK)):
+                    raise EOFError
+                checksum.update(chunk)
+                size, ended = size + len(chunk), chunk[-1] == 10
+                yield chunk
+
+        before = self.degraded, self.problem
+        try:
+            items = self._carefully(parser, head, rest(), at)
+            for _ in rest():
+                pass
+        except EOFError:
+            self.degraded, self.problem = before
+            return None
+        self._hash = checksum
+        return size, items
+
+    def _carefully(
+        self, parser: Parser, head: bytes, rest: Iterable[bytes] | None, at: int, scale: int = 1
+    ) -> tuple[Item, ...]:
+        codec = decoder(parser.record)
+        record: Any
+        try:
+            if rest is not None:
+                record, bound = codec.decode_chunks(chain([head], rest), scale)
+            elif head and not head.isspace():
+                record, bound = codec.decode(head, scale)
+            else:
+                return ()
+        except Malformed as error:
+            return self._degrade(at, str(error))
+        try:
+            items = tuple(parser.read(record))
+        except Exception as error:
+            return self._plugin_failed(at, error)
+        if rest and any(field.endswith(CUT) for item in items if isinstance(item, Text) for field in item.fields):
+            bound = bound or "16 MiB of text"
+        if bound:
+            self._degrade(at, f"is past the limit of {bound}, and was read in part")
+        return items
+
+    def _plugin_failed(self, at: int, error: Exception) -> tuple[()]:
+        return self._degrade(at, f"made the {self.source.agent} plugin fail ({type(error).__name__}: {error})")
+
+    def _degrade(self, at: int, what: str) -> tuple[()]:
+        self.degraded += 1
+        self.problem = self.problem or f"the record at byte {at:,} {what}"
+        return ()
+
+
+def still_holds(source: Source, cursor: Cursor) -> bool:
+    """Whether the source starts with what the cursor covered."""
+    with _open(source.path) as file:
+        return _prefix(file, cursor) is not None
+
+
+def _prefix(file: io.BufferedReader, cursor: Cursor) -> xxh3_64 | None:
+    checksum, left, buffer = xxh3_64(), cursor.offset, memoryview(bytearray(_BLOCK))
+    while left and (count := file.readinto(buffer[:left])):
+        checksum.update(buffer[:count])
+        left -= count
+    return checksum if not left and checksum.intdigest() == cursor.checksum else None
+
+
+def _open(path: str) -> io.BufferedReader:
+    file = io.FileIO(path)
+    # File times move in ticks. A write in the same tick as the last would leave the stamp as it was,
+    # so let that tick pass: whatever is not read now is then sure to change the stamp.
+    if 0 <= (age := time.time() - os.fstat(file.fileno()).st_ctime) < _CLOCK_TICK:
+        time.sleep(_CLOCK_TICK - age)
+    if not path.endswith(".zst"):
+        return io.BufferedReader(file, _BLOCK)
+    from pisub.journals.zstd import Decompressed
+
+    return io.BufferedReader(Decompressed(file), _BLOCK)
