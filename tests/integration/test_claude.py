@@ -137,14 +137,13 @@ def test_without_its_sandbox_a_write_child_edits_and_has_no_shell(subject, home)
     assert run["shell"] == ("Bash" in subject.last_request("Edit.").tools) == sandboxed
 
 
-def test_a_sandbox_that_cannot_start_lets_no_command_run_outside_it(subject, home):
-    (home.bin / "bwrap").unlink(missing_ok=True)
-    home.write(home.bin / "bwrap", "#!/bin/sh\necho 'bwrap: No permissions' >&2\nexit 1\n").chmod(0o755)
-    mark = home.root / "mark"
-    step = rig.shell(f"touch {mark}")
-    unconfined = step | {"args": step["args"] | {"dangerouslyDisableSandbox": True}}
-    run = subject.run(script(step, unconfined, {"say": "$RESULT"}), access="write")
-    assert not mark.exists(), run
+def test_a_command_cannot_ask_its_way_out_of_the_sandbox(subject, home):
+    step = rig.shell(f"touch inside {home.root}/outside")
+    step["args"]["dangerouslyDisableSandbox"] = True
+    run = subject.run(script(step, {"say": "Tried."}), access="write")
+    assert (home.project / "inside").exists()
+    assert not (home.root / "outside").exists()
+    assert run["denied"] == ["Bash"]
 
 
 def test_the_diagnosis_tells_a_key_from_a_subscription_and_warns_of_deleted_journals(home):
