@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from pisub.errors import PisubError
+from pisub.text import inert
 
 MAX_LENGTH = 32_768
 MAX_DEPTH = 16
@@ -28,8 +29,12 @@ def folded(key: str) -> str:
 
 def split_front_matter(text: str, known: Collection[str]) -> tuple[Fields | None, str]:
     """The fields, or `None` if the text has no front matter, and the body. Keys are spelled as in `known`."""
+    spellings = {folded(key): key for key in known}
     opening = re.match(r"\s*+---[^\S\n]*+\n", text)
     if not opening:
+        late = re.match(rf"(?:.*+\n){{1,4}}?---[^\S\n]*+\n{_KEY}", text)
+        if late and folded(late[1]) in spellings:
+            raise PisubError("Its front matter is not at the top. Remove what stands before the first ---.")
         return None, text.strip()
     rest = text[opening.end() :]
     closing = re.search(r"(?m)^---+[^\S\n]*$", rest)
@@ -38,7 +43,8 @@ def split_front_matter(text: str, known: Collection[str]) -> tuple[Fields | None
     head = rest[: closing.start()]
     if len(head) > MAX_LENGTH:
         raise PisubError(f"Its front matter is longer than {MAX_LENGTH:,} characters. Move the long text below it.")
-    spellings = {folded(key): key for key in known}
+    # Pasted text brings invisible characters. Before `tools`, one would hide the key and so widen access.
+    head = re.sub(r"[\u200b\u2060\ufeff]", "", inert(head)).replace("\xa0", " ")
     fields: Fields = {}
     for written, value in _plain(head) or _yaml(head) or _by_line(head, spellings):
         key = spellings.get(folded(written), written)
@@ -59,14 +65,14 @@ def _by_line(head: str, known: Collection[str]) -> Iterator[tuple[str, Any]]:
     import textwrap
 
     chunks: list[tuple[str, list[str]]] = []
-    for line in textwrap.dedent(head.replace("\xa0", " ").expandtabs(2)).split("\n"):
+    for line in textwrap.dedent(head.expandtabs(2)).split("\n"):
         start = re.match(_KEY, line)
         # Descriptions run on over lines such as `user: ...`, which only look like keys.
         in_description = bool(chunks) and folded(chunks[-1][0]) == "description"
         if start and (folded(start[1]) in known or not in_description):
             chunks.append((start[1], [line[start.end() :]]))
         elif line.strip() and not line.lstrip().startswith("#"):
-            stray = re.match(r"""[\s"']*([\w-]+)[\s"']*[:=]""", line)
+            stray = re.match(r"""[\s"']*+([\w-]++)[\s"']*[:=\uff1a]""", line)
             if not chunks or (stray and folded(stray[1]) in known and not _is_nested(chunks[-1][1], line)):
                 raise PisubError(f"Its front matter has the line {line!r:.60}. Write `key: value`, not indented.")
             chunks[-1][1].append(line)
@@ -87,13 +93,15 @@ def _yaml(head: str) -> list[tuple[str, Any]] | None:
     anchors: dict[str, tuple[Any, int]] = {}
     count = 0
 
-    def build(event: Any, depth: int) -> Any:
+    def build(event: Any, depth: int, anchored: bool) -> Any:
         nonlocal count
         before = count
         value: Any
         if isinstance(event, yaml.AliasEvent):
             value, size = anchors[event.anchor or ""]
             count += size
+            if anchored and not isinstance(value, str):
+                raise PisubError("Its front matter has an alias inside an anchor, which can explode. Write it out.")
         elif isinstance(event, yaml.ScalarEvent):
             value = "" if event.value in _NULLS and not event.style else event.value
             value.encode()  # an escape can spell half a surrogate pair
@@ -104,7 +112,7 @@ def _yaml(head: str) -> list[tuple[str, Any]] | None:
             count += 1
             value = []
             while not isinstance(inner := next(events), yaml.CollectionEndEvent):
-                value.append(build(inner, depth + 1))
+                value.append(build(inner, depth + 1, anchored or bool(event.anchor)))
             if isinstance(event, yaml.MappingStartEvent):
                 pairs = list(zip(value[::2], value[1::2], strict=True))
                 if not all(isinstance(key, str) for key, _ in pairs):
@@ -119,7 +127,7 @@ def _yaml(head: str) -> list[tuple[str, Any]] | None:
     events = yaml.parse(head, Loader=yaml.BaseLoader)
     try:
         first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
-        top = build(first, 0) if isinstance(first, yaml.MappingStartEvent) else None
+        top = build(first, 0, False) if isinstance(first, yaml.MappingStartEvent) else None
         if top is None or any(isinstance(event, yaml.NodeEvent) for event in events):
             return None
     except (yaml.YAMLError, KeyError, ValueError, OverflowError):

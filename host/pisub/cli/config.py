@@ -14,8 +14,8 @@ from pisub.config.overview import Setting, as_text, overview
 from pisub.config.trust import revoke as revoke_trust
 from pisub.config.trust import save_record, vouches_for
 from pisub.config.values import is_table, kind_of
-from pisub.errors import PisubError
-from pisub.registry import cli_named
+from pisub.errors import PisubError, unknown
+from pisub.registry import all_clis, cli_named
 
 config = typer.Typer()
 
@@ -68,6 +68,7 @@ def set_(
 
     Example: `pisub config set profiles.reviewer.effort high`
     """
+    _require_person("change settings")
     path = key_from(key)
     if path == ("agent",) or (path[0], *path[2:]) == ("profiles", "agent"):
         value = cli_named(value, Config()).name
@@ -82,6 +83,7 @@ def unset(key: Key, project: Project = False) -> None:
 
     Example: `pisub config unset agent`
     """
+    _require_person("change settings")
     path = key_from(key, known=False)
     _report(f"Removed {key} from", unset_setting(path, Path.cwd() if project else None), project)
 
@@ -116,6 +118,8 @@ def trust(
     cwd = Path.cwd()
     if revoke and show:
         raise PisubError("--show changes nothing, so it cannot go with --revoke. Use one of them.")
+    if not show:
+        _require_person("decide what is trusted")
     if revoke:
         roots = revoke_trust(cwd)
         say(f"No longer trusted: {', '.join(roots)}" if roots else "This project was not trusted.")
@@ -142,6 +146,14 @@ def trust(
         say(f"{root} is not trusted as it is now. `pisub trust` changes that.")
 
 
+def _require_person(doing: str) -> None:
+    """Either would let a child widen its own next launch."""
+    from pisub.runs.delegation import calling_run
+
+    if caller := calling_run():
+        raise PisubError(f"This is run {caller.id}, and a child may not {doing}. Ask the user to.")
+
+
 def _flat(text: str) -> str:
     """Nothing is cut or dropped from what the user is asked to approve, and no text can pose as another line."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
@@ -151,6 +163,9 @@ def _loaded() -> Config:
     loaded = load_config(Path.cwd())
     for notice in loaded.notices:
         say(notice, "yellow")
+    known = [cli.name for cli in all_clis(loaded)]
+    for name in {*loaded.agents, loaded.agent or ""} - {*known, ""}:
+        say(f"In the config: {unknown('agent', name, known)}", "yellow")
     return loaded
 
 

@@ -25,7 +25,7 @@ def key_from(text: str, *, known: bool = True) -> Key:
         key = parse_key(text) if {'"', "'"} & set(text) else tuple(text.split("."))
     except ValueError:
         key = ()
-    if not key or not all(key):
+    if not key or not all(key) or not text.isprintable():
         raise PisubError(f"{text!r:.80} is not a setting's name. Write it like limits.concurrency.")
     if known:
         kind_of(key)
@@ -45,8 +45,6 @@ def set_setting(key: Key, text: str, project: Path | None = None) -> Path:
             raise PisubError(f"""{text!r:.80} is not a list. Write it like '["a", "b"]'.""") from None
     elif kind == LIST and key[0] == "profiles":
         value = listed(text)
-    if any("\ud800" <= character <= "\udfff" for character in "".join((*key, text))):
-        raise PisubError("The setting is not UTF-8 text. Check your terminal's encoding.")
     typed = checked(value, key)
     return _rewrite(key, text if isinstance(typed, float) else typed, project)
 
@@ -60,7 +58,8 @@ def edited(text: str, key: Key, value: Any) -> str:
     """Valid TOML with the key set, or with `None` removed. Comments that stood inside a removed value stay."""
     found = list(statements(text))
     for statement in found:
-        if statement.value is not None and len(statement.key) < len(key) and _is_within(key, statement.key):
+        is_inline = statement.value is not None and text[statement.value] == "{"
+        if is_inline and len(statement.key) < len(key) and _is_within(key, statement.key):
             # The key lies in an inline table. As dotted lines, its settings can be changed one by one.
             inner = tomllib.loads(f"table = {text[statement.value : statement.end]}")
             above = statement.key[len(statement.table) :]
@@ -96,11 +95,15 @@ def _rewrite(key: Key, value: Any, project: Path | None) -> Path:
         if value is None and after == before:
             raise PisubError(f"{dotted(key)} is not set in {path}. `pisub config` shows where each setting comes from.")
         if value is not None:  # removing is always allowed, or a file with two mistakes could not be repaired
-            read_settings(after, path)
+            try:
+                read_settings(after, path)
+            except PisubError:
+                read_settings(before, path)  # an older mistake is named by its line in the file as it is
+                raise
         kept = {each: held for each, held in leaves(parse_toml(after, path)) if not _is_within(each, key)}
         if repr(sorted(kept.items())) != repr(sorted(item for item in old.items() if not _is_within(item[0], key))):
             raise PisubError(f"Changing {dotted(key)} would disturb other settings in {path}. Edit the file by hand.")
-        vouched = project is not None and (not old or trust.vouches_for(path, project))
+        vouched = project is not None and (not old or trust.vouches_for(path, project, before))
         if exists and not os.access(target, os.W_OK):
             raise PisubError(f"{target} is read-only. Make it writable, or change the setting where it is generated.")
         if exists and b"\r\n" in target.read_bytes():
@@ -112,7 +115,7 @@ def _rewrite(key: Key, value: Any, project: Path | None) -> Path:
         replace(target, after.encode())
         target.chmod(mode)
         if project and vouched:
-            trust.vouch_for(path, project)
+            trust.vouch_for(path, project, after.encode())
     return path
 
 

@@ -25,7 +25,8 @@ def load_config(cwd: Path | None = None) -> Config:
     if os.path.lexists(path := config_path()):
         files.append(ConfigFile(str(path), True, read_settings(read_user_file(path), path)))
     if cwd and (path := config_path(cwd)).is_file():
-        files.append(ConfigFile(str(path), vouches_for(path, cwd), read_settings(read_user_file(path), path)))
+        text = read_user_file(path)
+        files.append(ConfigFile(str(path), vouches_for(path, cwd, text), read_settings(text, path)))
     table: Table = {}
     notices = []
     for file in files:

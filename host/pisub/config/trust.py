@@ -1,5 +1,6 @@
 """Which of a project's files the user has vouched for. The record is kept outside the project."""
 
+import io
 import os
 import zlib
 from collections.abc import Iterable
@@ -34,21 +35,29 @@ def is_trusted(cwd: Path) -> bool:
         return False
 
 
-def vouches_for(path: Path, cwd: Path) -> bool:
-    """Whether this one file of the project around `cwd` is as it was when the user trusted it."""
+def vouches_for(path: Path, cwd: Path, text: str | None = None) -> bool:
+    """Whether this one file of the project around `cwd` is as it was when the user trusted it.
+
+    Pass the `text` that `read_user_file` gave, or a running child could swap the file between check and use.
+    """
     cwd = cwd.resolve()
-    record = find_record(cwd)
-    try:
-        return record is not None and record.hashes.get(os.path.relpath(path, project_root(cwd))) == _digest(path)
-    except (OSError, PisubError):
+    if not (record := find_record(cwd)):
         return False
+    if not (expected := record.hashes.get(os.path.relpath(path, project_root(cwd)))) or not path.is_file():
+        return False
+    try:
+        data = _content(path)
+        is_same = text is None or text == io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except (OSError, PisubError, UnicodeError):
+        return False
+    return is_same and _digest(data) == expected
 
 
-def vouch_for(path: Path, cwd: Path) -> None:
+def vouch_for(path: Path, cwd: Path, data: bytes) -> None:
     """Records one file that the user has just written through pisub. Nothing else becomes trusted."""
     root = project_root(cwd.resolve())
     old = find_record(root) or Record(str(root), (), {})
-    save_record(Record(str(root), old.watched, old.hashes | {os.path.relpath(path, root): _digest(path)}))
+    save_record(Record(str(root), old.watched, old.hashes | {os.path.relpath(path, root): _digest(data)}))
 
 
 def snapshot(cwd: Path, watched: Iterable[str]) -> dict[str, str]:
@@ -57,7 +66,7 @@ def snapshot(cwd: Path, watched: Iterable[str]) -> dict[str, str]:
     top = _checkout(root) or root
     folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
     paths = (path for name in watched for folder in folders for path in files_below(folder / name))
-    return {os.path.relpath(path, root): _digest(path) for path in paths}
+    return {os.path.relpath(path, root): _digest(_content(path)) for path in paths}
 
 
 def find_record(cwd: Path) -> Record | None:
@@ -118,9 +127,13 @@ def _pointed_at(pointer: Path) -> Path:
         return Path(os.path.realpath(pointer.parent / file.readline(8192).removeprefix("gitdir: ").rstrip("\n")))
 
 
-def _digest(path: Path) -> str:
-    import hashlib
-
+def _content(path: Path) -> bytes:
     if path.stat().st_size > MAX_FILE:
         raise PisubError(f"{path} is over {MAX_FILE >> 20} MB, too large to check at every launch. Move it elsewhere.")
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return path.read_bytes()
+
+
+def _digest(data: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(data).hexdigest()

@@ -13,7 +13,7 @@ from pisub.errors import PisubError, unknown
 Key = tuple[str, ...]
 Table = dict[str, Any]
 
-LIST = tuple[str, ...]
+LIST: Any = tuple[str, ...]
 _SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _WANTED: dict[Any, str] = {
     str: "text in quotes",
@@ -71,12 +71,17 @@ def checked(value: Any, key: Key = (), schema: Any = Settings) -> Any:
     if is_table(kind):
         if not isinstance(value, dict):
             raise BadSetting(key, f"{dotted(key)} is a table. Put its settings under a line [{dotted(key)}].")
-        return {name: checked(inner, (*key, name), schema) for name, inner in value.items()}
+        spelled = str.lower if key == ("agents",) else str
+        table = {spelled(name): checked(inner, (*key, name), schema) for name, inner in value.items()}
+        if len(table) < len(value):
+            raise BadSetting(key, "[agents] names one agent in two letter cases. Join the two tables.")
+        return table
     secret = is_secret(key)
     if secret and (not key[-1] or "=" in key[-1] or "\0" in key[-1]):
         raise BadSetting(key, f"{dotted(key[:-1])} holds a name that no variable can have. Remove its = or NUL.")
     try:
-        return _converted(value, kind)
+        result = _converted(value, kind)
+        return result.strip().lower() if key[-1] == "agent" and not secret else result
     except (ValueError, PisubError, msgspec.ValidationError):
         wanted = _WANTED.get(kind) or "one of " + ", ".join(get_args(kind))
         shown = "this" if secret or not isinstance(value, str | float | int) else f"{value!r:.60}"
@@ -102,7 +107,7 @@ def _converted(value: Any, kind: Any) -> Any:
         elif get_origin(kind) is Literal:
             value = value.strip().lower()
     result = msgspec.convert(value, kind)
-    if result == float("inf") or any("\0" in part for part in (result if kind == LIST else [str(result)])):
+    if result == float("inf") or any(b"\0" in part.encode() for part in (result if kind == LIST else [str(result)])):
         raise ValueError("no timer or command line could take it")
     return result
 

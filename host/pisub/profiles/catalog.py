@@ -6,9 +6,9 @@ pisub's own files come first, so that the usual launch reads one file. Then come
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from pisub.config import Config
 from pisub.errors import PisubError, unknown
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     Entry = Found | Definition | Broken
 
 
-class Listing(Struct, frozen=True):
+class Listing(NamedTuple):
     profiles: list[Profile]
     problems: list[str]
     """One line for each file that is broken or ignored."""
@@ -44,7 +44,7 @@ def describe_profile(name: str, cwd: Path, config: Config) -> Profile:
     """Like `find_profile`, for showing: a profile that needs trust is returned too."""
     own = find_files("profile", ".md", cwd, name).get(name.lower())
     if own and own.trusted:
-        return effective(own.name, read_definition(own), cwd, config)
+        return effective(own.name, read_definition(own, cwd), cwd, config)
     entries = _entries(cwd, config)
     matching = [entry for entry in entries if name.lower() in _names(entry)]
     # An agent file's name field often differs from its file name, and people type either.
@@ -53,7 +53,7 @@ def describe_profile(name: str, cwd: Path, config: Config) -> Profile:
     if not ranked:
         known = {_file(entry).name for entry in entries}
         raise unknown("profile", name, known, "`pisub profiles` lists them.")
-    profile = effective(name, _definition(ranked[0]), cwd, config)
+    profile = effective(name, _definition(ranked[0], cwd), cwd, config)
     hidden = [_file(entry) for entry in ranked[1:] if _file(ranked[0]).trusted and not _file(entry).trusted]
     notices = (*profile.notices, *(ignored(file.path, name) for file in hidden))
     return structs.replace(profile, notices=tuple(dict.fromkeys(notices)))
@@ -70,7 +70,7 @@ def list_profiles(cwd: Path, config: Config) -> Listing:
         free = [name for name in names if name not in taken]
         if free:
             try:
-                profiles.append(effective(free[0], _definition(entry), cwd, config))
+                profiles.append(effective(free[0], _definition(entry, cwd), cwd, config))
             except PisubError as error:
                 problems.append(str(error))
         elif problem := getattr(entry, "problem", None):
@@ -118,9 +118,9 @@ def _names(entry: "Entry", by_file: bool = False) -> list[str]:
     return [name, f"{native}:{name}"] if native else [name]
 
 
-def _definition(entry: "Entry") -> Definition:
+def _definition(entry: "Entry", cwd: Path) -> Definition:
     if isinstance(entry, Found):
-        return read_definition(entry)
+        return read_definition(entry, cwd)
     if isinstance(entry, Definition):
         return entry
     raise PisubError(entry.problem)

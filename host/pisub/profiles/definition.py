@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pisub.agents.frontmatter import listed, split_front_matter
 from pisub.config.schema import ProfileSettings
+from pisub.config.trust import vouches_for
 from pisub.config.values import LIST, checked, kind_of
 from pisub.errors import PisubError, unknown
 from pisub.files import read_user_file
@@ -25,12 +26,16 @@ class Definition(Struct, frozen=True):
     includes: tuple[Path, ...] = ()
 
 
-def read_definition(file: Found) -> Definition:
+def read_definition(file: Found, cwd: Path) -> Definition:
     """Reads a profile in pisub's own format."""
     text = read_user_file(file.path)
+    if file.layer == "project":
+        file = structs.replace(file, trusted=vouches_for(file.path, cwd, text))
     fields: dict[str, Any] = {}
     notices = []
     try:
+        if not text.strip():
+            raise PisubError("It is empty. Write the role in it, or delete it.")
         written, body = split_front_matter(text, (*FIELDS, "name"))
         for key, value in (written or {}).items():
             if key == "name":

@@ -47,6 +47,7 @@ def effective(name: str, definition: Definition, cwd: Path, config: Config) -> P
 
         texts = [skill_text(skill, path) for skill, path in skills.items()]
         fields["role"] = "\n\n".join([fields.get("role", ""), *texts]).strip()
+    fields["role"] = fields.get("role", "").replace("\0", "")  # some CLIs take it as an argument
     return Profile(
         name=name,
         **fields,
@@ -80,6 +81,8 @@ def wishes(fields: dict[str, Any], definition: Definition, config: Config) -> li
     harmless = Profile(name="")
     asked = {key: fields[key] for key in _WIDENING if key in fields}
     asked |= {key: definition.fields[key] for key in _CHOOSING if key in definition.fields}
+    if not fields.get("effort", "").isalnum() and definition.fields.get("effort"):
+        asked["effort"] = definition.fields["effort"]  # it goes on the CLI's command line
     needs = [
         key if value is True else f"{key} {', '.join(value) if isinstance(value, tuple) else value}"
         for key, value in asked.items()

@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from pisub.agents.profiles import NativeProfile, Places, ProfileFormat
 from pisub.config import Config
+from pisub.config.schema import ProfileSettings
 from pisub.config.tree import files_below
 from pisub.config.trust import vouches_for
+from pisub.config.values import checked
 from pisub.errors import PisubError
 from pisub.places import project_root
 from pisub.profiles.definition import Definition
@@ -80,10 +82,12 @@ def _read_place(cli: Cli, format: ProfileFormat, place: Path, layer: Layer, cwd:
 
 
 def _translated(profile: NativeProfile, file: Found, native: str) -> Definition:
+    if not profile.name.isprintable():
+        raise PisubError(f"Its name, {profile.name!r:.60}, has a character that cannot be typed. Rename it.")
     agent = profile.agent or native
     fields = {
         "description": profile.description.replace("\\n", "\n"),
-        "role": profile.role,
+        "role": profile.role.replace("\0", ""),
         "access": profile.grant.access,
         "web": profile.grant.web,
         "context": "fork" if profile.fork else None,
@@ -100,7 +104,7 @@ def _translated(profile: NativeProfile, file: Found, native: str) -> Definition:
         notices.append(f"Until `pisub trust`, it runs on your default agent and model, not as it would on {agent}.")
     return Definition(
         file,
-        {key: value for key, value in fields.items() if value or value is False},
+        checked({key: value for key, value in fields.items() if value or value is False}, (), ProfileSettings),
         tuple(f"{file.path}: {notice}" for notice in notices),
         native,
         profile.includes,

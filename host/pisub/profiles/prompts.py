@@ -75,6 +75,8 @@ def _template(file: Found) -> Template:
     text = read_user_file(file.path)
     try:
         fields, body = split_front_matter(text, ("description", "argument-hint"))
+        if not body:
+            raise PisubError("It has no text. Write the prompt in it, or delete it.")
     except PisubError as error:
         raise PisubError(f"{file.path}: {error}") from None
     description, hint = (_as_typed((fields or {}).get(key, "")) for key in ("description", "argument-hint"))

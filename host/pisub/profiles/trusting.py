@@ -75,7 +75,7 @@ def _own_effects(path: Path, root: Path, config: Config) -> list[str]:
             table = next(file.table for file in config.files if file.path == str(path))
             return [f"{dotted(key)} = {as_text(shown(key, value))}" for key, value in leaves(table)] or ["no settings"]
         if path.parent == root / PROJECT_FOLDER / "profiles" and path.suffix == ".md":
-            return [_profile_line(read_definition(Found(path.stem, path, "project")), config)]
+            return [_profile_line(read_definition(Found(path.stem, path, "project"), root), config)]
         if path.parent == root / PROJECT_FOLDER / "prompts":
             return ["workflow: it can choose agents, write and run commands" if path.suffix == ".toml" else "template"]
     except PisubError as error:
