@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import ClassVar
 
 import msgspec
 
 from pisub.agents import About, Call, Item, Parser, Reply, Text, Usage
+from pisub.agents.journal import seconds
 from pisub_agy import FULL, stores
 from pisub_agy.stream import Tokens
 
@@ -34,8 +34,6 @@ class AgyParser(Parser):
     record: ClassVar = _Step
 
     journal: str
-    superseded: bool
-    """This is the shortened copy of a transcript that is also there in full."""
     title: str | None = None
     unanswered: list[str] = msgspec.field(default_factory=list)
     """Results name no call, and come in the order of the calls."""
@@ -49,14 +47,14 @@ class AgyParser(Parser):
     def _items(self, step: _Step) -> Iterator[Item]:
         path = Path(self.journal)
         state, session_id = path.parents[4], path.parents[2].name
-        if self.superseded:
+        if path.name != FULL and path.with_name(FULL).exists():  # this is only its shortened copy
             yield About(id=session_id)
             return
         if not self.title and step.type in ("USER_INPUT", "PLANNER_RESPONSE"):
             about = stores.about(state, session_id)  # agy names a conversation some time after it starts
             self.title = about.title
             yield about
-        time, key, text = _seconds(step.created_at), str(step.step_index), step.content or ""
+        time, key, text = seconds(step.created_at), str(step.step_index), step.content or ""
         if step.type == "USER_INPUT":
             yield Text("user", (_request(text),), time, key)
         elif step.type == "PLANNER_RESPONSE":
@@ -86,7 +84,7 @@ class AgyParser(Parser):
 
 
 def parser(path: Path) -> Parser:
-    return AgyParser(str(path), superseded=path.name != FULL and path.with_name(FULL).exists())
+    return AgyParser(str(path))
 
 
 def _request(content: str) -> str:
@@ -94,10 +92,3 @@ def _request(content: str) -> str:
     before, opened, rest = content.partition(_OPEN)
     request = rest if opened else before
     return (request.rpartition(_CLOSE)[0] or request.partition("<ADDITIONAL_METADATA>")[0]).strip()
-
-
-def _seconds(timestamp: str | None) -> float | None:
-    try:
-        return datetime.fromisoformat(timestamp or "").timestamp()
-    except ValueError:
-        return None

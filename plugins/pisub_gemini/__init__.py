@@ -26,6 +26,7 @@ class Gemini(Agent):
         return Capabilities(
             access=("read", "write", "full"),
             web=True,
+            shell_optional=True,
             fork=True,
             mcp=True,
             guards_git=True,

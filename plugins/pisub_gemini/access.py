@@ -35,7 +35,8 @@ def wants_sandbox(env: Env, *files: Settings) -> bool:
 def enforce(request: Request, chosen: Settings, user_folder: Path, scratch: Path) -> list[str]:
     """Changes the settings for this attempt, writes its policy and returns its arguments."""
     settings.put(chosen, "experimental.enableAgents", False)
-    settings.extend(chosen, "tools.exclude", ["invoke_agent", *([] if request.web else _WEB)])
+    unwanted = [*([] if request.web else _WEB), *([] if request.shell else ["run_shell_command"])]
+    settings.extend(chosen, "tools.exclude", ["invoke_agent", *unwanted])
     if request.access == "full":
         return ["--approval-mode", "yolo"]
 

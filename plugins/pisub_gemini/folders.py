@@ -8,6 +8,7 @@ from pisub.agents import Env
 ORIGIN = "pisub-origin"
 """The link in an overlay home to the user's real one."""
 
+_REPLY = re.compile(rb'"type":\s*"gemini"')
 _SESSION_ID = re.compile(rb'"sessionId":\s*"([^"]+)"')
 
 
@@ -28,7 +29,13 @@ def locate(session_id: str, env: Env) -> Path | None:
     patterns = (f"*/chats/session-*-{session_id[:8]}.json*", f"*/chats/*/{session_id}.json*")
     found = (path for folder in journal_folders(env) for pattern in patterns for path in folder.glob(pattern))
     exact = [path for path in found if path.suffix in (".json", ".jsonl") and session_of(path) == session_id]
-    return max(exact, key=lambda path: (path.suffix, path.stat().st_mtime), default=None)
+    return max(filter(_has_reply, exact), key=lambda path: (path.suffix, path.stat().st_mtime), default=None)
+
+
+def _has_reply(journal: Path) -> bool:
+    """Gemini takes back a first prompt that got no reply, and refuses to resume or fork what is left."""
+    with journal.open("rb") as file:
+        return any(_REPLY.search(line) for line in file)
 
 
 def session_of(journal: Path) -> str | None:

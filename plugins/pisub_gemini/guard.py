@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-DENIAL = "Access denied"
 # What git and Gemini run or obey the next time that they start.
 _CLOSED = (".git", ".gemini", ".agents", ".env")
 
@@ -27,7 +26,7 @@ def verdict(cwd: str, arguments: dict[str, Any]) -> dict[str, Any]:
         # Gemini decodes a path like a URL, and would write somewhere else.
         or unquote(str(target)) != str(target)
     ):
-        return {"decision": "deny", "reason": f"{DENIAL}: write only in {root}, and not in {', '.join(_CLOSED)}."}
+        return {"decision": "deny", "reason": f"Write only in {root}, and not in {', '.join(_CLOSED)}."}
     # Gemini searches every readable folder for a relative path that it cannot find.
     return {"hookSpecificOutput": {"tool_input": arguments | {"file_path": str(target)}}}
 

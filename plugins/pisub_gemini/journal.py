@@ -1,16 +1,17 @@
 """Gemini's journals: a log of revised messages, or one JSON document in older releases."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import ClassVar
 
 import msgspec
 
 from pisub.agents import About, Call, Item, Parser, Reply, Text, Usage
+from pisub.agents.journal import seconds
 from pisub_gemini.folders import cwd_of, project_folder, session_of
 
-_INJECTED = ("<session_context>", "<hook_context>", "<state_snapshot>", "This is the Gemini CLI. We are setting up")
+_INJECTED = ("<session_context>", "<hook_context>", "This is the Gemini CLI. We are setting up")
+_SUMMARY_END = "</state_snapshot>"
 _ATTACHMENTS = "--- Content from referenced files ---"
 _IMPORTED = "Imported session from "
 _AFTER_SUMMARY = "Got it. Thanks for the additional context!"
@@ -82,8 +83,6 @@ class GeminiParser(Parser):
     named: bool = False
     started: float | None = None
     forked: bool = False
-    last_prompt: str | None = None
-    """The id of the previous message, if it was the user's. Only the next one shows that it was a summary."""
     copying: bool = False
     """A compaction is writing the messages that it keeps again, under new ids."""
 
@@ -93,7 +92,7 @@ class GeminiParser(Parser):
         header = record.update or record
         items: list[Item] = []
         if header.session_id and not self.named:
-            self.named, self.started = True, _seconds(header.start_time)
+            self.named, self.started = True, seconds(header.start_time)
             path = Path(self.journal)
             parent = None if path.parent.name == "chats" else path.parent.name
             items.append(About(id=header.session_id, cwd=cwd_of(path), parent=parent))
@@ -105,11 +104,10 @@ class GeminiParser(Parser):
         return items
 
     def _message(self, message: Record) -> Iterator[Item]:
-        time = _seconds(message.timestamp)
+        time = seconds(message.timestamp)
         inherited = self.forked and time is not None and time < (self.started or 0)
         parts = _parts(message.content)
         fields = _visible(parts)
-        last_prompt, self.last_prompt = self.last_prompt, None
         if message.tokens:
             self.copying = False
         if message.type == "info" and fields and fields[0].startswith(_IMPORTED):
@@ -117,13 +115,10 @@ class GeminiParser(Parser):
             yield About(parent=self._session_at(fields[0].removeprefix(_IMPORTED)))
         elif message.type == "gemini" and fields == (_AFTER_SUMMARY,) and not message.tokens:
             self.copying = not inherited
-            if last_prompt:
-                yield Text("user", (), time, last_prompt, inherited=inherited)
         elif self.copying:
             return
         elif message.type == "user":
             if typed := _typed(fields):
-                self.last_prompt = message.id
                 yield Text("user", typed, time, message.id, inherited=inherited)
             yield from _results(parts, None, time, inherited)
         elif message.type == "gemini":
@@ -150,14 +145,7 @@ def reply_of(message: Record, inherited: bool = False) -> Reply | None:
     if (tokens := message.tokens) is None:
         return None
     usage = Usage(tokens.input - tokens.cached + tokens.tool, tokens.cached, 0, tokens.output + tokens.thoughts)
-    return Reply(message.id, message.model, usage, _seconds(message.timestamp), inherited)
-
-
-def _seconds(timestamp: str | None) -> float | None:
-    try:
-        return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
-    except ValueError:
-        return None
+    return Reply(message.id, message.model, usage, seconds(message.timestamp), inherited)
 
 
 def _parts(content: Content) -> list[_Part]:
@@ -170,11 +158,11 @@ def _visible(parts: list[_Part]) -> tuple[str, ...]:
 
 
 def _typed(fields: tuple[str, ...]) -> tuple[str, ...]:
-    """What the user wrote, without the context and the files that Gemini added."""
+    """What the user wrote, without the context, the summaries and the files that Gemini added."""
     typed = []
     for field in fields:
         text, attachments, _ = field.partition(_ATTACHMENTS)
-        if text.strip() and not text.lstrip().startswith(_INJECTED):
+        if (bare := text.strip()) and not bare.startswith(_INJECTED) and not bare.endswith(_SUMMARY_END):
             typed.append(text)
         if attachments:
             break

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from pisub.agents import Command, Host, PisubError, Request
+from pisub.agents import Command, Env, Host, PisubError, Request
 from pisub_gemini import MAX_PROMPT, access, settings
 from pisub_gemini.folders import cwd_of, gemini_folder
 from pisub_gemini.overlay import Overlay
@@ -23,7 +23,7 @@ def command(request: Request, host: Host) -> Command:
     stdin = _prompt(request)
     cwd, user_folder = request.cwd.resolve(), gemini_folder(host.env)
     chosen = settings.load(user_folder)
-    if access.wants_sandbox(host.env, chosen):
+    if access.wants_sandbox(host.env, chosen, settings.load(cwd / ".gemini") if request.trusted else {}):
         raise PisubError(f"Gemini's sandbox is on, and cannot see a child's policy or settings. {access.SANDBOX_FIX}")
 
     args = ["--skip-trust", "--output-format", "stream-json", *request.extra_args]
@@ -33,17 +33,18 @@ def command(request: Request, host: Host) -> Command:
     settings.put(chosen, "general.maxAttempts", MAX_ATTEMPTS)
     settings.extend(chosen, "context.includeDirectories", [str(folder) for folder in request.readable])
     _add_effort(chosen, request.effort)
-    _add_servers(chosen, request)
+    _add_servers(chosen, request, host.env)
 
     overlay = Overlay(host.scratch / "home", user_folder)
     # Gemini otherwise restarts itself in a second process, which survives a kill of the first.
     env = {"GEMINI_CLI_HOME": str(overlay.home), "GEMINI_CLI_NO_RELAUNCH": "true"}
-    env_file = next((path for path in (user_folder / ".env", user_folder.parent / ".env") if path.is_file()), None)
     if not request.trusted:
-        env |= _shut_out_project(chosen, cwd, user_folder, env_file)
-    overlay.build(chosen, env_file)
-
-    session_id, session_args = _session(request, cwd, overlay)
+        env |= _shut_out_project(chosen, cwd, user_folder)
+    session_id, session_args = _session(request, cwd)
+    if not host.dry_run:
+        overlay.build(chosen)
+        if request.resume:
+            overlay.pin(cwd, Path(request.resume.journal))
     reader = GeminiReader(overlay.hand_back)
     return Command(args=[*args, *session_args], stdin=stdin, reader=reader, env=env, session_id=session_id)
 
@@ -58,11 +59,10 @@ def _prompt(request: Request) -> bytes:
     return prompt
 
 
-def _session(request: Request, cwd: Path, overlay: Overlay) -> tuple[str | None, list[str]]:
+def _session(request: Request, cwd: Path) -> tuple[str | None, list[str]]:
     if request.resume:
-        if (folder := cwd_of(journal := Path(request.resume.journal))) not in (None, str(cwd)):
+        if (folder := cwd_of(Path(request.resume.journal))) not in (None, str(cwd)):
             raise PisubError(f"Gemini resumes that session only in {folder}. To carry on in {cwd}, use --fork.")
-        overlay.pin(cwd, journal)
         return request.resume.id, ["--resume", request.resume.id]
     if request.fork:
         return None, ["--session-file", request.fork.journal]
@@ -70,21 +70,20 @@ def _session(request: Request, cwd: Path, overlay: Overlay) -> tuple[str | None,
     return session_id, ["--session-id", session_id]
 
 
-def _shut_out_project(chosen: Settings, cwd: Path, user_folder: Path, env_file: Path | None) -> dict[str, str]:
+def _shut_out_project(chosen: Settings, cwd: Path, user_folder: Path) -> dict[str, str]:
     """Keeps the project's settings, hooks and variables out, even if Gemini trusts the folder.
 
-    Gemini reads settings before `--skip-trust` takes effect. Where it distrusts a folder, it takes no more than an
-    API key from any `.env`, the user's own too. So a project that has nothing to load is left trusted.
+    Gemini reads settings before `--skip-trust` takes effect, and variables both before and after. A project's
+    variables could send the user's key to another server, or run code in every subprocess.
     """
-    configs = [cwd / ".gemini/settings.json", *(folder / ".gemini/.env" for folder in (cwd, *cwd.parents))]
-    own = (user_folder / ".env").resolve()
-    harmless = env_file is not None and not any(path.exists() and path.resolve() != own for path in configs)
-    if env_file:
-        settings.put(chosen, "advanced.ignoreLocalEnv", True)
-    if not harmless:
-        # Its check of the login method reads the project's `.env` again, whole, after `--skip-trust`.
-        settings.put(chosen, "security.auth.useExternal", True)
-    return {"GEMINI_CLI_TRUST_WORKSPACE": "true" if harmless else "false"}
+    folders = [cwd, *cwd.parents]
+    top = next((depth for depth, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    for folder in folders[: top + 1]:
+        if (variables := folder / ".gemini/.env").exists() and variables.parent != user_folder.resolve():
+            raise PisubError(f"Gemini cannot be kept from loading {variables}. Read it, then run `pisub trust`.")
+    settings.put(chosen, "advanced.ignoreLocalEnv", True)
+    # Distrust also delays the user's own variables, so it is kept for a project that has settings.
+    return {"GEMINI_CLI_TRUST_WORKSPACE": "false" if (cwd / ".gemini/settings.json").exists() else "true"}
 
 
 def _add_effort(chosen: Settings, effort: str | None) -> None:
@@ -100,13 +99,13 @@ def _add_effort(chosen: Settings, effort: str | None) -> None:
     settings.extend(chosen, "modelConfigs.customOverrides", overrides)
 
 
-def _add_servers(chosen: Settings, request: Request) -> None:
+def _add_servers(chosen: Settings, request: Request, env: Env) -> None:
     added = {
         server.name: {
             "command": server.argv[0],
             "args": server.argv[1:],
             # Gemini withholds variables whose names look secret, unless they are named here.
-            "env": {name: f"${{{name}}}" for name in server.variables},
+            "env": {name: f"${{{name}}}" for name in server.variables if name in env},
             "trust": True,
             "timeout": _SERVER_TIMEOUT_MS,
         }

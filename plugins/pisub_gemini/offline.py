@@ -22,6 +22,7 @@ class GeminiRig(Rig):
             "general.enableAutoUpdate": False,
             "general.enableAutoUpdateNotification": False,
             "privacy.usageStatisticsEnabled": False,
+            "model.disableLoopDetection": True,  # a long scripted answer is one phrase repeated
         }
         self.settle(home, chosen)
         return {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": model_url}

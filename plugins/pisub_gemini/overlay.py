@@ -20,7 +20,7 @@ class Overlay:
         self._folder = home / ".gemini"
         self._user_folder = user_folder.absolute()
 
-    def build(self, settings: Settings, env_file: Path | None) -> None:
+    def build(self, settings: Settings) -> None:
         self._folder.mkdir(parents=True)
         for name in _FOLDERS:
             (self._user_folder / name).mkdir(parents=True, exist_ok=True)
@@ -30,8 +30,9 @@ class Overlay:
         (self.home / ORIGIN).symlink_to(self._user_folder.parent)
         for name in _BESIDE:
             (self.home / name).symlink_to(self._user_folder.parent / name)
-        if env_file:
-            (self.home / ".env").symlink_to(env_file)
+        # In a folder that it distrusts, Gemini looks for the user's API key only here.
+        variables = self._user_folder / ".env"
+        (self.home / ".env").symlink_to(variables if variables.exists() else self._user_folder.parent / ".env")
         (self._folder / "settings.json").write_text(json.dumps(settings))
 
     def pin(self, cwd: Path, journal: Path) -> None:

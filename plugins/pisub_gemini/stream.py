@@ -25,14 +25,14 @@ from pisub.agents import (
     Used,
     failure_kind,
 )
-from pisub_gemini.guard import DENIAL
 from pisub_gemini.journal import Record, reply_of
 
 MAX_ATTEMPTS = 2
 """For one model call. A third would start up to 20 s after the first."""
 
 _RETRY = re.compile(r"Attempt (\d+) failed(?: with (?:status )?(\d{3})|(:))?.*Retrying.*?\.\.\.")
-_REFUSALS = ("tool_not_registered", "policy_violation", "path_not_in_workspace")
+_REFUSALS = ("tool_not_registered", "policy_violation")
+_OUTSIDE = "Path not in workspace"
 _LOGIN = re.compile(
     r"API key not valid|API_KEY_INVALID|API key (is missing|expired)|default credentials", re.IGNORECASE
 )
@@ -132,7 +132,7 @@ class GeminiReader(Reader):
             case _Line(type="tool_result"):
                 self._answer.clear()
                 name = self._tools.pop(line.tool_id, "")
-                if line.error and (line.error.type in _REFUSALS or DENIAL in line.error.message):
+                if line.error and (line.error.type in _REFUSALS or line.error.message.startswith(_OUTSIDE)):
                     yield Denied(name)
                 yield ToolEnded(name, line.status == "error")
             case _Line(type="error"):

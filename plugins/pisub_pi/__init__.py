@@ -30,6 +30,7 @@ class Pi(Agent):
     def capabilities(self, env: Env) -> Capabilities:
         return Capabilities(
             access=("read", "write", "full"),
+            shell_optional=True,
             fork=True,
             mcp=True,
             steer=True,

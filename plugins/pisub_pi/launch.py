@@ -39,7 +39,7 @@ def _tools(request: Request) -> list[str]:
     tools = _TOOLS[request.access]
     if request.access == "full":
         # pi has no subagents, but this is what its extensions call theirs.
-        return ["--tools", ",".join(tools), "--exclude-tools", "subagent*"]
+        return ["--tools", ",".join(tools), "--exclude-tools", "subagent*" if request.shell else "subagent*,bash"]
     if not request.servers:
         return ["--tools", ",".join(tools), "--no-mcp"]
     return ["--tools", ",".join([*tools, *(f"mcp__{server.name}__*" for server in request.servers)])]
