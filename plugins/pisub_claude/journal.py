@@ -43,11 +43,19 @@ class _Block(_Part, gc=False):
     content: str | list[_Part] | _Part | None = None
 
 
-class _Tokens(Struct, gc=False):
+class _Tokens(Struct, gc=False, frozen=True):
     input_tokens: int | None = None
     cache_read_input_tokens: int | None = 0
     cache_creation_input_tokens: int | None = 0
     output_tokens: int | None = None
+
+    @property
+    def total(self) -> int:
+        cached = (self.cache_read_input_tokens or 0) + (self.cache_creation_input_tokens or 0)
+        return (self.input_tokens or 0) + cached + (self.output_tokens or 0)
+
+
+_UNKNOWN = _Tokens(None, None, None, None)
 
 
 class _Message(Struct, gc=False):
@@ -105,7 +113,8 @@ class ClaudeParser(Parser):
     named: bool = False
     """The user gave the session a title, which a generated one does not replace."""
     copied_from: str | None = None
-    last_reply: tuple[str, int] = ("", 0)
+    reply: str | None = None
+    used: _Tokens = _UNKNOWN
     unbilled: dict[str, int] = {}  # noqa: RUF012
     """Each model's tokens in this session's own replies since the last `cost-state`."""
     billed: dict[str, tuple[int, float]] = {}  # noqa: RUF012
@@ -132,13 +141,8 @@ class ClaudeParser(Parser):
 
     def silent(self, line: bytes) -> bool:
         # Inside a JSON string quotes are escaped, so these can match only the record's own structure.
-        return (
-            self.placed
-            and not self.copied_from
-            and line.find(b'"content":[{"t', 0, 1024) > 0
-            and b'"text"' not in line
-            and line.find(b'"message":{', 0, 1024) > 0
-        )
+        listed = line.find(b'"content":[{"', 0, 1024) > 0
+        return listed and self.placed and not self.copied_from and b'"type":"text"' not in line
 
     def _about(self, record: _Record) -> list[Item]:
         if not record.session_id and not record.uuid:
@@ -150,9 +154,8 @@ class ClaudeParser(Parser):
         return [About(id=self.id, cwd=record.cwd)]
 
     def _assistant(self, record: _Record, message: _Message, items: list[Item]) -> None:
-        time, content = seconds(record.timestamp), message.content
         asker = record.request_session_id or record.session_id
-        copied = bool(asker) and asker != (self.id or record.session_id)
+        copied = asker is not None and asker != (self.id or record.session_id)
         if copied:
             self.copied_from = asker
         elif self.copied_from:  # of several ancestors, the parent is the one that was copied last
@@ -160,29 +163,31 @@ class ClaudeParser(Parser):
             self.copied_from = None
         if message.model == "<synthetic>":
             return
-        if content:
-            blocks = [_Block("text", content)] if isinstance(content, str) else content
-            if fields := tuple([block.text for block in blocks if block.text and block.type == "text"]):
-                items.append(Text("assistant", fields, time, None, None, copied, record.uuid))
-            items += [Call(block.id, block.name, block.input) for block in blocks if block.type == "tool_use"]
-        used = message.usage or _Tokens(None, None, None, None)
-        usage = Usage(
-            used.input_tokens,
-            used.cache_read_input_tokens,
-            used.cache_creation_input_tokens,
-            used.output_tokens,
-            record.costUSD,
-        )
-        # A `sessionId` that differs from the file's name may only mean that the file was renamed, so it is
-        # no reason to drop usage. The key keeps such a copy from counting twice.
-        inherited = asker != record.session_id
-        key = message.id or record.uuid
-        items.append(Reply(key, message.model, usage, time, inherited, True))
-        if key and message.model and not inherited:
-            tokens, (last_key, last_tokens) = usage.tokens, self.last_reply
-            growth = tokens - last_tokens if key == last_key else tokens
-            self.unbilled[message.model] = self.unbilled.get(message.model, 0) + growth
-            self.last_reply = key, tokens
+        content, fields, first = message.content, [], len(items)
+        for block in [_Block("text", content)] if isinstance(content, str) else content or ():
+            if block.type == "text" and block.text:
+                fields.append(block.text)
+            elif block.type == "tool_use":
+                items.append(Call(block.id, block.name, block.input))
+        if fields:
+            items.insert(
+                first, Text("assistant", tuple(fields), seconds(record.timestamp), None, None, copied, record.uuid)
+            )
+        # Each block of a reply has a record that repeats its usage, of which the first may be partial.
+        key, used = message.id or record.uuid, message.usage or _UNKNOWN
+        if key is None or key != self.reply or used != self.used:
+            # A `sessionId` that differs from the file's name may only mean that the file was renamed, so it is
+            # no reason to drop usage. The key keeps such a copy from counting twice.
+            items.append(self._reply(record, message.model, key, used, asker != record.session_id))
+
+    def _reply(self, record: _Record, model: str | None, key: str | None, used: _Tokens, inherited: bool) -> Reply:
+        if model and not inherited:
+            earlier = self.used.total if key and key == self.reply else 0
+            self.unbilled[model] = self.unbilled.get(model, 0) + used.total - earlier
+        self.reply, self.used = key, used
+        cached = used.cache_read_input_tokens, used.cache_creation_input_tokens
+        usage = Usage(used.input_tokens, *cached, used.output_tokens, record.costUSD)
+        return Reply(key, model, usage, seconds(record.timestamp), inherited, True)
 
     def _user(self, record: _Record, content: str | list[_Block] | None, typed: bool, items: list[Item]) -> None:
         said: list[str] = []
@@ -230,6 +235,8 @@ def parser(path: Path) -> Parser:
 
 def _without_reminders(text: str) -> str:
     """Claude Code puts its reminders before and after a text. One in the middle is part of what was said or read."""
+    if not text.startswith(_REMINDER) and not text.endswith((">", ">\n")):
+        return text
     start, end = 0, len(text)
     while text.startswith(_REMINDER, start) and (close := text.find(_REMINDER_END, start)) >= 0:
         start = close + len(_REMINDER_END)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +15,8 @@ from pisub.journals.sources import Source
 _COMMIT_BYTES = 48 << 20
 _COMMIT_SECONDS = 1.0
 _TOOL = 2
+_REPLY = "REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_BILLED = "UPDATE replies SET cost = 0 WHERE source = ? AND model = ? AND cost IS NULL"
 
 
 class Writer:
@@ -28,6 +31,8 @@ class Writer:
         self._next_entry = index.get("next_entry", 1)  # never used twice, or a cursor could name another entry
         self._next_source: int = self._db.execute("SELECT coalesce(max(id), 0) + 1 FROM sources").get
         self._unwritten = set[int]()
+        self._later: list[tuple[str, Sequence[Sequence[Any]]]] = []
+        """Statements that may touch several rows make FTS5 flush its buffer, so they wait for the commit."""
         self._load, self._since = 0, time.monotonic()
 
     def new_source(self) -> int:
@@ -44,11 +49,10 @@ class Writer:
             self._clear(job.id)
         self._unwritten.discard(job.id)
         self._add_entries(job.id, batch)
-        db = self._db
-        db.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", batch.replies)
+        self._later.append((_REPLY, batch.replies))
         for key, model, when, cost in batch.bills:
-            db.execute("UPDATE replies SET cost = 0 WHERE source = ? AND model = ? AND cost IS NULL", (job.id, model))
-            db.execute("REPLACE INTO replies VALUES (?, ?, ?, ?, 0, 0, 0, 0, ?, 1)", (job.id, key, model, when, cost))
+            self._later.append((_BILLED, [(job.id, model)]))
+            self._later.append((_REPLY, [(job.id, key, model, when, 0, 0, 0, 0, cost, True)]))
         stamp = job.source.stamp if batch.last else None
         cursor = msgspec.msgpack.encode(batch.cursor) if batch.cursor else None
         self.note(job.id, job.source, "" if batch.failed else stamp, job.deep, cursor, batch.facts or Facts())
@@ -62,13 +66,16 @@ class Writer:
         times = (facts.started or facts.updated, facts.updated)
         counts = (facts.texts, facts.inherited, bool(facts.inherited or about.parent_bytes), facts.degraded)
         row = (*where, *session, *times, *counts, facts.problem, msgspec.msgpack.encode(facts))
-        self._db.execute(f"INSERT OR REPLACE INTO sources VALUES ({', '.join('?' * len(row))})", row)
+        self._later.append((f"REPLACE INTO sources VALUES ({', '.join('?' * len(row))})", [row]))
 
     @property
     def due(self) -> bool:
         return self._load > _COMMIT_BYTES or time.monotonic() - self._since > _COMMIT_SECONDS
 
     def commit(self, *, last: bool = False) -> None:
+        for sql, rows in self._later:
+            self._db.executemany(sql, rows)
+        self._later.clear()
         self._index.put("next_entry", self._next_entry)
         self._index.put("commits", self._index.get("commits") + 1)
         self._db.execute("COMMIT" if last else "COMMIT; BEGIN IMMEDIATE")
@@ -95,9 +102,9 @@ class Writer:
             (id, source_id, e.role, e.time, e.position, e.size, e.digest, e.key, e.inherited, e.has_uid)
             for id, e in numbered
         ]
-        # Only statements that write one row: any other makes FTS5 flush its buffer into a tiny segment.
         db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        db.executemany("INSERT INTO copies VALUES (?, ?)", [(id, e.copy) for id, e in numbered if e.copy])
+        if copies := [(id, e.copy) for id, e in numbered if e.copy]:
+            db.executemany("INSERT INTO copies VALUES (?, ?)", copies)
         for is_tool, tier in enumerate(TIERS):
             texts = [(id, e.words) for id, e in numbered if (e.role == _TOOL) == is_tool]
             db.executemany(f"INSERT INTO {tier} (rowid, text) VALUES (?, ?)", texts)

@@ -38,8 +38,9 @@ class Cursor(Struct, frozen=True, gc=False, array_like=True):
 
 def digest(text: Text) -> int:
     """Tells one text from another, in 47 bits."""
-    joined = "\0".join(text.fields)
-    return xxh3_64_intdigest(f"{text.role}{text.uid}{joined}".encode(errors="surrogatepass")) >> 17
+    return (
+        xxh3_64_intdigest("\0".join((text.role, text.uid or "", *text.fields)).encode("utf-8", "surrogatepass")) >> 17
+    )
 
 
 class Reading:
