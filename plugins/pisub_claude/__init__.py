@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
 
 if TYPE_CHECKING:
+    from pisub.agents.parent import Parent
     from pisub.agents.profiles import ProfileFormat
+    from pisub.agents.terminal import Terminal
 
 
 def config_dir(env: Env) -> Path:
@@ -76,6 +78,16 @@ class Claude(Agent):
         from pisub_claude.profiles import FORMAT
 
         return FORMAT
+
+    def parent(self) -> "Parent":
+        from pisub_claude.parent import PARENT
+
+        return PARENT
+
+    def terminal(self) -> "Terminal":
+        from pisub_claude.terminal import TERMINAL
+
+        return TERMINAL
 
 
 @hookimpl

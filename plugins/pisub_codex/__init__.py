@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
 
 if TYPE_CHECKING:
+    from pisub.agents.parent import Parent
     from pisub.agents.profiles import ProfileFormat
+    from pisub.agents.terminal import Terminal
 
 JOURNAL_FOLDERS = ("sessions", "archived_sessions")
 JOURNAL_ENDINGS = (".jsonl", ".jsonl.zst")
@@ -81,6 +83,16 @@ class Codex(Agent):
         from pisub_codex.profiles import FORMAT
 
         return FORMAT
+
+    def parent(self) -> "Parent":
+        from pisub_codex.parent import PARENT
+
+        return PARENT
+
+    def terminal(self) -> "Terminal":
+        from pisub_codex.terminal import TERMINAL
+
+        return TERMINAL
 
 
 @hookimpl

@@ -11,7 +11,9 @@ from pisub.agents.journal import Journals
 from pisub.agents.launch import Capabilities, Command, Host, Request
 
 if TYPE_CHECKING:
+    from pisub.agents.parent import Parent
     from pisub.agents.profiles import ProfileFormat
+    from pisub.agents.terminal import Terminal
 
 Env = Mapping[str, str]
 
@@ -76,4 +78,12 @@ class Agent(ABC):
 
     def profile_format(self) -> "ProfileFormat | None":
         """How to read the profile files that users wrote for this CLI."""
+        return None
+
+    def parent(self) -> "Parent | None":
+        """How to install pisub into this CLI, and to tell which of its sessions is calling."""
+        return None
+
+    def terminal(self) -> "Terminal | None":
+        """How to host this CLI interactively, for `--tmux`."""
         return None

@@ -31,7 +31,7 @@ COMMANDS = {
         "ui": "ui:ui",
         "attach": "attach:attach",
         "serve": "serve:serve",
-        "mcp": "parents:mcp",
+        "mcp": "mcp:mcp",
         "install": "parents:install",
         "uninstall": "parents:uninstall",
     },
