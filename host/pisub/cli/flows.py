@@ -1,0 +1,130 @@
+"""`pisub parallel`, `pisub chain` and `pisub flow`."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pisub import flows
+from pisub.cli import completion
+from pisub.cli.foreground import follow_through
+from pisub.cli.launching import Background, DryRun, free_text, with_launch_options
+from pisub.cli.output import Json, paint, print_json, print_table, say
+from pisub.flows import Planned
+from pisub.runs.options import Options
+
+
+@completion._completing
+def _workflows() -> Iterable[str]:
+    from pisub.profiles.prompts import list_prompt_files
+
+    return [file.name for file in list_prompt_files(".toml", Path.cwd())]
+
+
+Steps = Annotated[
+    list[str],
+    typer.Argument(metavar="STEP...", help='Each is "PROFILE[@AGENT]: TASK".', autocompletion=completion.profiles),
+]
+
+
+@with_launch_options
+def parallel(
+    context: typer.Context,
+    steps: Steps,
+    options: Options,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop the others as soon as one fails.")] = False,
+    bg: Background = False,
+    dry_run: DryRun = False,
+    json: Json = False,
+) -> int:
+    """Run children side by side, and print their answers.
+
+    Steps that write each get a worktree. A list of agents, as in --agent A,B, is spread over the steps.
+
+    Example: `pisub parallel "scout: Map the API" "scout@codex: Map the tests"`
+    """
+    typed = [free_text(step, context) for step in steps]
+    return _launch(lambda: flows.plan_parallel(typed, options, fail_fast=fail_fast), bg, dry_run, json)
+
+
+@with_launch_options
+def chain(
+    context: typer.Context,
+    steps: Steps,
+    options: Options,
+    keep_going: Annotated[bool, typer.Option("--keep-going", help="Go on after a step that fails.")] = False,
+    bg: Background = False,
+    dry_run: DryRun = False,
+    json: Json = False,
+) -> int:
+    """Run children one after another, and print the last answer.
+
+    In a task, {previous} is the output of the step before.
+
+    Example: `pisub chain "planner: Plan a --quiet flag" "worker: Carry this out: {previous}"`
+    """
+    typed = [free_text(step, context) for step in steps]
+    return _launch(lambda: flows.plan_chain(typed, options, keep_going=keep_going), bg, dry_run, json)
+
+
+@with_launch_options
+def flow(
+    context: typer.Context,
+    options: Options,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME|FILE]", help="Leave it out to list them.", autocompletion=_workflows)
+    ] = None,
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[ARG...]", help="A focus that every step is given.")
+    ] = None,
+    angle: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="An angle, in place of the workflow's own. Repeatable.")
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="Review all since this branch, not only uncommitted work.")
+    ] = None,
+    rounds: Annotated[int | None, typer.Option(metavar="N", help="The most rounds that a loop may take.")] = None,
+    bg: Background = False,
+    dry_run: DryRun = False,
+    json: Json = False,
+) -> int:
+    """Run a workflow, such as a review by several agents, or list the workflows.
+
+    --agent A,B spreads steps that run side by side over those agents, and PROFILE=A picks the agent of one profile.
+    A review exits with 0 for pass, 3 for fix and 1 for incomplete.
+
+    Example: `pisub flow review-loop "Add a --quiet flag" --agent worker=claude,codex,gemini --verify "make test"`
+    """
+    if name is None:
+        return _list(options.folder(), json)
+    workflow, *words = (free_text(text, context) for text in (name, *(arguments or ())))
+    return _launch(
+        lambda: flows.plan_flow(workflow, words, options, angles=angle or (), base=base, rounds=rounds),
+        bg,
+        dry_run,
+        json,
+    )
+
+
+def _launch(plan: Callable[[], Planned], bg: bool, dry_run: bool, json: bool) -> int:
+    planned = plan()
+    if not dry_run:
+        return follow_through(planned.start, bg=bg, json=json)
+    from pisub.flows.outline import outline, outline_lines
+
+    for notice in planned.plan.notices:
+        say(notice, "dim")
+    print_json(outline(planned)) if json else print(*map(paint, outline_lines(outline(planned))), sep="\n")
+    return 0
+
+
+def _list(cwd: Path, json: bool) -> int:
+    workflows, problems = flows.list_workflows(cwd)
+    if json:
+        print_json({"workflows": workflows, "problems": problems})
+    else:
+        print_table(["WORKFLOW", "DESCRIPTION"], [[each.name, each.description] for each in workflows])
+    for problem in problems:
+        say(problem, "yellow")
+    return 0

@@ -1,0 +1,10 @@
+"""Workflows: children side by side, in a row or in a loop, all run by the host on one engine.
+
+Each `plan_` function checks everything and starts nothing. `Planned.start` hands the result to a supervisor.
+"""
+
+from pisub.flows.catalog import Summary, list_workflows
+from pisub.flows.launch import plan_chain, plan_flow, plan_parallel
+from pisub.flows.planning import Planned
+
+__all__ = ["Planned", "Summary", "list_workflows", "plan_chain", "plan_flow", "plan_parallel"]

@@ -1,0 +1,175 @@
+"""Reads a workflow's TOML file, and checks the form of every key and value in it."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from pisub.agents import Access
+from pisub.agents.toml import parse_toml
+from pisub.config.schema import Count, Duration
+from pisub.config.values import checked
+from pisub.errors import PisubError, unknown
+from pisub.files import read_user_file
+from pisub.flows.definition import Definition, LoopSpec, Mistake, Place, StageSpec, StepSpec, at, located
+from pisub.flows.placeholders import slot_named, split_task
+from pisub.flows.references import check_references
+from pisub.runs.options import Landing
+
+VERSION = 1
+Table = dict[str, Any]
+
+
+class _Values(Struct):
+    """The type of each key that holds a plain value."""
+
+    version: Count
+    description: str
+    needs_focus: bool
+    keep_going: bool
+    fail_fast: bool
+    name: str
+    phase: str
+    when: tuple[str, ...]
+    profile: str
+    task: str
+    label: str
+    angles: tuple[str, ...]
+    each: str
+    max: Count
+    save: bool
+    agent: str
+    model: str
+    effort: str
+    access: Access
+    fork: str
+    handoff: str
+    fallback: tuple[str, ...]
+    worktree: bool
+    land: Landing
+    verify: str
+    schema: str
+    output: str
+    timeout: Duration
+    max_tokens: Count
+    cwd: str
+
+
+_OPTIONS = _Values.__struct_fields__[_Values.__struct_fields__.index("agent") :]
+_FAILURE = ("keep_going", "fail_fast")
+_TOP = ("version", "description", "needs_focus", "steps", *_FAILURE, *_OPTIONS)
+_STEP = ("name", "label", "profile", "task", "angles", "each", "max", "save", *_OPTIONS)
+_STAGE = ("name", "phase", "when", *_FAILURE)
+
+
+def read_workflow(path: Path, *, trusted: bool = True) -> Definition:
+    text = read_user_file(path)
+    written = parse_toml(text, path)
+    with located(path, text):
+        # First, since a newer file's other keys would only look like mistakes.
+        if isinstance(version := written.get("version"), int) and version > VERSION:
+            raise Mistake(("version",), f"This is version {version}, and pisub reads {VERSION}. Upgrade pisub.")
+        top = _table(written, (), _TOP, "at the top")
+        failure = {key: top.get(key, False) for key in _FAILURE}
+        workflow = Definition(
+            name=path.stem,
+            blocks=tuple(_block(table, place, failure, path) for table, place in _tables(top, "steps", ())),
+            description=top.get("description", ""),
+            needs_focus=top.get("needs_focus", False),
+            options=_options(top, path),
+            path=path,
+            text=text,
+            trusted=trusted,
+        )
+        check_references(workflow)
+    return workflow
+
+
+def _block(written: Table, place: Place, failure: Table, path: Path) -> StageSpec | LoopSpec:
+    if "loop" not in written:
+        return _stage(written, place, failure, path)
+    table = _table(written, place, ("loop", "max", "name", "phase", *_FAILURE), "of a loop")
+    if "max" not in table:
+        raise Mistake(place, "A loop needs a bound. Add `max = 3`, or however many rounds it may take.")
+    shared = failure | {key: table[key] for key in ("phase", *_FAILURE) if key in table}
+    stages = tuple(_stage(inner, way, shared, path) for inner, way in _tables(table, "loop", place))
+    return LoopSpec(place=place, stages=stages, max=table["max"], name=table.get("name"))
+
+
+def _stage(written: Table, place: Place, inherited: Table, path: Path) -> StageSpec:
+    if "loop" in written:
+        raise Mistake(place, "A loop cannot hold another loop. Put them one after the other.")
+    if grouped := "parallel" in written:
+        table = _table(written, place, ("parallel", *_STAGE), "of a parallel group")
+        members = _tables(table, "parallel", place)
+        steps = [_step(_table(inner, way, _STEP, "of a step in a group"), way, path) for inner, way in members]
+    else:
+        table = _table(written, place, (*_STEP, *_STAGE), "of a step")
+        steps = [_step(table, place, path)]
+    own = {key: table[key] for key in _STAGE if key in table and (grouped or key != "name")}
+    return StageSpec(place=place, steps=tuple(steps), **inherited | own)
+
+
+def _step(table: Table, place: Place, path: Path) -> StepSpec:
+    for key in ("profile", "task"):
+        if not table.get(key, "").strip():
+            raise Mistake((*place, key), f'A step needs a {key}. Add `{key} = "..."`.')
+    if "each" in table and "max" not in table:
+        raise Mistake((*place, "each"), "A fan-out needs a bound. Add `max = 8`, or however many items there may be.")
+    if "max" in table and "each" not in table:
+        raise Mistake((*place, "max"), "max bounds a loop or a fan-out (`each`), and this step is neither. Remove it.")
+    if "angles" in table and ("each" in table or not table["angles"] or not all(map(str.strip, table["angles"]))):
+        raise Mistake((*place, "angles"), "angles must name at least one angle, and cannot go with `each`.")
+    schema = table.pop("schema") if isinstance(table.get("schema"), dict) else None
+    with at(*place, "schema"):
+        return StepSpec(
+            place=place,
+            profile=table["profile"].strip(),
+            task=split_task(table["task"]),
+            each=slot_named(table["each"].strip("{} ")) if "each" in table else None,
+            options=_options(table, path),
+            schema=None if schema is None else _inline_schema(schema),
+            **{key: table[key] for key in ("name", "label", "angles", "max", "save") if key in table},
+        )
+
+
+def _inline_schema(schema: Table) -> str:
+    from pisub.runs.schema import checked_schema
+
+    # TOML has dates and JSON has none.
+    return checked_schema(json.loads(json.dumps(schema, default=str)), "of this step")
+
+
+def _options(table: Table, path: Path) -> Table:
+    """A schema file lies beside the workflow, wherever that is run."""
+    options = {key: table[key] for key in _OPTIONS if key in table}
+    if "schema" in options:
+        options["schema"] = path.absolute().parent / Path(options["schema"]).expanduser()
+    return options
+
+
+def _tables(table: Table, key: str, place: Place) -> Iterator[tuple[Table, Place]]:
+    inner = table.get(key)
+    if not (inner and isinstance(inner, list) and all(isinstance(each, dict) for each in inner)):
+        header = ".".join(part for part in (*place, key) if isinstance(part, str))
+        raise Mistake((*place, key), f"{key} must list at least one step. Begin each with the line [[{header}]].")
+    return ((each, (*place, key, number)) for number, each in enumerate(inner))
+
+
+def _table(written: Table, place: Place, keys: Sequence[str], where: str) -> Table:
+    table: Table = {}
+    for typed, value in written.items():
+        key = typed.replace("-", "_")  # as the options are spelled on the command line
+        with at(*place, key):
+            if key not in keys:
+                raise unknown(f"key {where}:", typed[:60], keys)
+            if key in table:
+                raise PisubError(f"{key} is set twice. Keep one.")
+            nested = key not in _Values.__struct_fields__ or (key == "schema" and place and isinstance(value, dict))
+            table[key] = value if nested else checked(value, (key,), _Values)
+            if key == "name" and not re.fullmatch(r"[\w-]+", table[key]):
+                raise PisubError("A name has only letters, digits, - and _. Put other text in `label`.")
+    return table

@@ -1,0 +1,73 @@
+"""A workflow with every choice made: what a launch's `Plan.flow` holds, and all that the engine goes by."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from pisub.flows.placeholders import Part, Slot
+from pisub.runs.plan import Job, Terms
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """One child. A fan-out is as many steps as it may have items, and those without an item are left out."""
+
+    key: str
+    label: str | None
+    task: tuple[Part, ...]
+    job: Job
+    terms: Terms
+    room: int
+    """How many bytes of task every one of the job's CLIs takes."""
+    folder: str = "."
+    """Relative to the launch's."""
+    name: str | None = None
+    each: Slot | None = None
+    item: int = 0
+    save: bool = False
+    several: bool = False
+    """It comes from `angles` or `each`, so its name stands for a list."""
+    notices: tuple[str, ...] = ()
+
+    @property
+    def writes(self) -> bool:
+        return self.job.access != "read"
+
+    @property
+    def writes_in_place(self) -> bool:
+        """Whether the steps after it find its work in the launch's folder."""
+        return self.writes and (not self.terms.worktree or self.terms.land == "auto")
+
+
+class Stage(Struct, frozen=True, kw_only=True, tag=True):
+    """Steps that run side by side. It may have only one."""
+
+    steps: tuple[Step, ...]
+    name: str | None = None
+    phase: str | None = None
+    verdicts: tuple[str, ...] = ()
+    """It is skipped unless the verdict so far is each of these."""
+    keep_going: bool = False
+    fail_fast: bool = False
+
+    @property
+    def reviews(self) -> bool:
+        return any(step.job.verdict for step in self.steps)
+
+
+class Loop(Struct, frozen=True, kw_only=True, tag=True):
+    stages: tuple[Stage, ...]
+    rounds: int
+    name: str | None = None
+
+
+class Flow(Struct, frozen=True, kw_only=True):
+    blocks: tuple[Stage | Loop, ...]
+    base: str | None = None
+    """The commit from which `{diff}` starts. It is fixed at the launch, so that no child's commit hides a change."""
+
+    def stages(self) -> Iterator[Stage]:
+        for block in self.blocks:
+            yield from block.stages if isinstance(block, Loop) else [block]
+
+    def steps(self) -> Iterator[Step]:
+        return (step for stage in self.stages() for step in stage.steps)

@@ -1,0 +1,75 @@
+"""The three ways to say what a workflow is: steps side by side, steps in a row, or a file."""
+
+from collections.abc import Sequence
+
+from pisub.errors import PisubError
+from pisub.flows.catalog import find_workflow
+from pisub.flows.definition import Definition, StageSpec, StepSpec, located
+from pisub.flows.placeholders import split_at_previous
+from pisub.flows.planning import Arguments, Planned, plan_workflow
+from pisub.flows.references import check_references
+from pisub.runs.options import Options
+from pisub.runs.resolve import working_folder
+from pisub.text import one_line
+
+
+def plan_parallel(steps: Sequence[str], options: Options | None = None, *, fail_fast: bool = False) -> Planned:
+    """Children side by side. Each step is `PROFILE[@AGENT]: TASK`, and its task is taken as typed."""
+    stage = StageSpec(place=(), steps=_typed_steps(steps, chained=False), fail_fast=fail_fast)
+    return plan_workflow(Definition(name="parallel", blocks=(stage,)), Arguments(), options or Options(), _task(steps))
+
+
+def plan_chain(steps: Sequence[str], options: Options | None = None, *, keep_going: bool = False) -> Planned:
+    """Children one after another. `{previous}` in a task is the output of the step before."""
+    specs = _typed_steps(steps, chained=True)
+    stages = tuple(StageSpec(place=step.place, steps=(step,), keep_going=keep_going) for step in specs)
+    workflow = Definition(name="chain", blocks=stages)
+    with located(None, ""):
+        check_references(workflow)
+    return plan_workflow(workflow, Arguments(), options or Options(), _task(steps))
+
+
+def plan_flow(
+    name: str,
+    arguments: Sequence[str] = (),
+    options: Options | None = None,
+    *,
+    angles: Sequence[str] = (),
+    base: str | None = None,
+    rounds: int | None = None,
+) -> Planned:
+    """A workflow by its name, or by its path if `name` has a slash or ends in `.toml`. The arguments are its focus."""
+    options = options or Options()
+    workflow = find_workflow(name, working_folder(options))
+    # The task is all that was asked, since `list` filters by it and a request id is compared by it.
+    asked = [" ".join(arguments), *(f"--angle {angle}" for angle in angles)]
+    asked += [f"--{option} {value}" for option, value in (("base", base), ("rounds", rounds)) if value]
+    said = Arguments(words=arguments, angles=angles, base=base, rounds=rounds)
+    return plan_workflow(workflow, said, options, _task(asked))
+
+
+def _task(lines: Sequence[str]) -> str:
+    return "\n".join(filter(None, lines))
+
+
+def _typed_steps(steps: Sequence[str], chained: bool) -> tuple[StepSpec, ...]:
+    if not steps:
+        raise PisubError('There is no step. Give at least one, such as "scout: Where is the retry logic?".')
+    return tuple(_typed_step(text, number, chained) for number, text in enumerate(steps))
+
+
+def _typed_step(text: str, number: int, chained: bool) -> StepSpec:
+    # A profile or a model may have a colon in its name, so one with a space after it comes first.
+    first = text.split(maxsplit=1)[0] if text.strip() else ""
+    cut = text.index(first) + len(first) - 1 if first.endswith(":") else text.find(":")
+    profile, at, agent = (word.strip() for word in text[: max(cut, 0)].partition("@"))
+    task = text[cut + 1 :].lstrip(" \t")
+    if not profile or "\n" in profile or (at and not agent) or not task.strip():
+        raise PisubError(f'Step {number + 1}, {one_line(text, 60)!r}, must read "PROFILE[@AGENT]: TASK".')
+    agent, _, model = agent.partition("/")
+    return StepSpec(
+        place=("steps", number),
+        profile=profile,
+        task=split_at_previous(task) if chained else (task,),
+        options={name: value for name, value in (("agent", agent), ("model", model)) if value},
+    )

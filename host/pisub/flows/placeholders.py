@@ -1,0 +1,52 @@
+"""Splits a task into text and placeholders. That happens once, so nothing that is filled in is ever read again."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+_FIELDS = r"(?:\.[\w-]++)*+"
+_NAME = rf"(?:(?:previous|outputs|item){_FIELDS}|angle|focus|diff|checks|round)"
+
+
+class Slot(Struct, frozen=True):
+    """`{outputs.plan.files}` has the source `outputs.plan` and the field `files`."""
+
+    source: str
+    fields: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "{" + ".".join([self.source, *self.fields]) + "}"
+
+
+Part = str | Slot
+
+
+def slot_named(name: str) -> Slot:
+    words = name.split(".")
+    size = 2 if words[0] == "outputs" else 1
+    return Slot(".".join(words[:size]), tuple(words[size:]))
+
+
+def split_task(task: str) -> tuple[Part, ...]:
+    """Doubled braces, as in `{{diff}}`, give a placeholder's own spelling. All other braces are text."""
+    parts: list[Part] = []
+    end = 0
+    for match in re.finditer(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}", task):
+        parts += [task[end : match.start()], match[1] or slot_named(match[2])]
+        end = match.end()
+    return (*parts, task[end:])
+
+
+def split_at_previous(task: str) -> tuple[Part, ...]:
+    """For a task on the command line, in which `{item}` or `{diff}` is more likely a piece of the user's code."""
+    first, *rest = task.split("{previous}")
+    return (first, *(part for text in rest for part in (Slot("previous"), text)))
+
+
+def slots(parts: Iterable[Part]) -> list[Slot]:
+    return [part for part in parts if isinstance(part, Slot)]
+
+
+def spelled(parts: Iterable[Part]) -> str:
+    return "".join(map(str, parts))

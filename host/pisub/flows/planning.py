@@ -1,0 +1,166 @@
+"""Turns a written workflow and a caller's options into a plan. Whatever can be refused is refused here."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from pisub.agents.launch import ACCESS_LEVELS
+from pisub.config import Config, load_config
+from pisub.errors import PisubError
+from pisub.flows.definition import Definition, LoopSpec, StageSpec, at, located
+from pisub.flows.flow import Flow, Loop, Stage
+from pisub.flows.placeholders import Slot
+from pisub.flows.steps import VERDICTS, Resolver, check_trust
+from pisub.flows.writers import place_writers
+from pisub.runs.launch import start
+from pisub.runs.options import Options
+from pisub.runs.plan import Job, Plan, Terms
+from pisub.runs.resolve import resolve_terms, working_folder
+from pisub.store import Run
+
+MOST_CHILDREN = 1000
+
+
+class Arguments(Struct, frozen=True, kw_only=True):
+    """What a caller says to a workflow, besides the launch options."""
+
+    words: Sequence[str] = ()
+    angles: Sequence[str] = ()
+    base: str | None = None
+    rounds: int | None = None
+
+
+class Planned(Struct, frozen=True):
+    """A workflow that has been checked whole, and has not started."""
+
+    plan: Plan
+    flow: Flow
+    options: Options
+    config: Config
+
+    @property
+    def steps(self) -> list[tuple[Job, Terms]]:
+        """Every child that it might run. The launch's own terms are `plan.terms`."""
+        return [(step.job, step.terms) for step in self.flow.steps()]
+
+    @property
+    def folders(self) -> set[Path]:
+        """Every folder that a child might work in, or get a worktree of."""
+        return {Path(os.path.normpath(Path(self.plan.cwd, step.folder))) for step in self.flow.steps()}
+
+    def start(self) -> Run:
+        """Starts it in the background, and returns once the run is safely on disk."""
+        return start(self.plan, self.options, self.config, self.steps)
+
+
+def plan_workflow(workflow: Definition, arguments: Arguments, options: Options, task: str) -> Planned:
+    _check_arguments(workflow, arguments)
+    config = load_config(working_folder(options))
+    switches = {word for stage in workflow.stages() for word in stage.when} - {*VERDICTS, "focus"}
+    given, focus = _split_words(arguments.words, switches)
+    if workflow.needs_focus and not focus:
+        raise PisubError(f'{workflow.name} needs to know what it is about. Say so: `pisub flow {workflow.name} "..."`.')
+    with located(workflow.path, workflow.text):
+        with at():
+            check_trust(workflow, workflow.options, options.folder())
+        options = _with_defaults(options, workflow)
+        resolver = Resolver(workflow, options, config, focus, [angle.strip() for angle in arguments.angles])
+        blocks = _blocks(workflow, resolver, {*given, *VERDICTS, *(["focus"] if focus else [])}, arguments, options)
+    flow = Flow(blocks=blocks)
+    longest = max(config.timeout, *(step.terms.timeout or 0 for step in flow.steps()))
+    flow, terms = place_writers(flow, resolve_terms(options, longest))
+    if any(Slot("diff") in step.task for step in flow.steps()):
+        flow = replace(flow, base=_base(options.folder(), arguments.base, terms.worktree))
+    notices = [*workflow.notices, *(notice for step in flow.steps() for notice in step.notices)]
+    for word in sorted(switches.intersection(focus.split()) - given):
+        notices.append(f"`{word}` is read as a part of the focus. To switch it on, put it first.")
+    if options.access not in (None, "read") and not any(step.writes for step in flow.steps()):
+        notices.append("--access applies to steps that write, and there is none.")
+    plan = Plan(
+        name=workflow.name,
+        task=task or workflow.description,
+        cwd=str(options.folder()),
+        access=max((step.job.access for step in flow.steps()), key=ACCESS_LEVELS.index),
+        terms=terms,
+        flow=flow,
+        notices=tuple(dict.fromkeys(notices)),
+    )
+    return Planned(plan, flow, options, config)
+
+
+def _check_arguments(workflow: Definition, arguments: Arguments) -> None:
+    steps = list(workflow.steps())
+    loops = [block for block in workflow.blocks if isinstance(block, LoopSpec)]
+    for option, given, usable, what in (
+        ("--angle", arguments.angles, any(step.angles for step in steps), "angles"),
+        ("--base", arguments.base is not None, any(Slot("diff") in step.task for step in steps), "diff to review"),
+        ("--rounds", arguments.rounds is not None, loops, "loop"),
+    ):
+        if given and not usable:
+            raise PisubError(f"{workflow.name} has no {what}. Leave out {option}.")
+    if not all(map(str.strip, arguments.angles)):
+        raise PisubError("An --angle is empty. Say what to look at, or leave it out.")
+    if arguments.rounds is not None and arguments.rounds < 1:
+        raise PisubError("--rounds must be 1 or more.")
+
+
+def _split_words(words: Sequence[str], switches: set[str]) -> tuple[set[str], str]:
+    """A switch is an argument of its own, or the first word. Within a sentence, it might follow `never`."""
+    rest = list(words)
+    if rest and len(split := rest[0].split(maxsplit=1)) == 2 and split[0] in switches:
+        rest[:1] = split
+    return switches.intersection(map(str.strip, rest)), " ".join(w for w in rest if w.strip() not in switches).strip()
+
+
+def _with_defaults(options: Options, workflow: Definition) -> Options:
+    """What the caller says wins over what the top of the file says."""
+    unset = asdict(Options())
+    given = {name: value for name, value in asdict(options).items() if value != unset[name]}
+    defaults = dict(workflow.options)
+    if given.get("agent", defaults.get("agent")) != defaults.get("agent") and "agent" in defaults:
+        defaults.pop("model", None)
+    if "cwd" in defaults:
+        given["cwd"] = working_folder(Options(cwd=options.folder() / Path(defaults["cwd"]).expanduser()))
+    return Options(**defaults | given)
+
+
+def _blocks(
+    workflow: Definition, resolver: Resolver, true: set[str], arguments: Arguments, options: Options
+) -> tuple[Stage | Loop, ...]:
+    kept: list[StageSpec | LoopSpec] = []
+    for block in workflow.blocks:
+        if isinstance(block, StageSpec):
+            kept += [block] if true.issuperset(block.when) else []
+        elif stages := tuple(stage for stage in block.stages if true.issuperset(stage.when)):
+            kept.append(replace(block, stages=stages, max=arguments.rounds or block.max))
+    if not kept:
+        raise PisubError(f"Every step of {workflow.name} has a `when` that these arguments do not meet.")
+    if options.schema and (isinstance(kept[-1], LoopSpec) or set(kept[-1].when) & set(VERDICTS)):
+        raise PisubError("--schema applies to the last step, and this workflow may end at another. Leave it out.")
+    blocks: list[Stage | Loop] = []
+    children = 0
+    for block in kept:
+        if isinstance(block, LoopSpec):
+            blocks.append(
+                loop := Loop(stages=tuple(map(resolver.stage, block.stages)), rounds=block.max, name=block.name)
+            )
+            children += loop.rounds * sum(len(stage.steps) for stage in loop.stages)
+        else:
+            blocks.append(stage := resolver.stage(block, options.schema if block is kept[-1] else None))
+            children += len(stage.steps)
+        if children > MOST_CHILDREN:
+            raise PisubError(f"A workflow may start {MOST_CHILDREN:,} children at most. Split it, or lower its bounds.")
+    return tuple(blocks)
+
+
+def _base(cwd: Path, base: str | None, in_worktree: bool) -> str | None:
+    from pisub.worktrees.git import Git, required_repository
+    from pisub.worktrees.review import _merge_base
+
+    git = Git(required_repository(cwd, "A review of changes"))
+    if not (commit := git.commit_of("HEAD") if base is None else _merge_base(git, base)) and in_worktree:
+        raise PisubError("A review in a worktree needs a commit to compare with. Make one, or leave out --worktree.")
+    return commit

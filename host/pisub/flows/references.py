@@ -1,0 +1,76 @@
+"""Checks that each placeholder of a workflow will have something to stand for."""
+
+from pisub.errors import unknown
+from pisub.flows.definition import Definition, LoopSpec, Mistake, StageSpec, StepSpec
+from pisub.flows.placeholders import Slot, slots
+
+Sources = dict[str, tuple[StepSpec, ...]]
+"""The steps behind `previous` and each `outputs.NAME`."""
+
+
+def check_references(workflow: Definition) -> None:
+    known: Sources = {}
+    for block in workflow.blocks:
+        stages = block.stages if isinstance(block, LoopSpec) else (block,)
+        # In a loop, a later step's output is that of the round before.
+        within: Sources = {}
+        for stage in stages:
+            _add_names(stage, within, known)
+        for stage in stages:
+            visible = known | within if isinstance(block, LoopSpec) else known
+            for step in stage.steps:
+                _check_step(step, visible, known, isinstance(block, LoopSpec))
+            known |= {name: within[name] for name in _names(stage)} | {"previous": stage.steps}
+        if isinstance(block, LoopSpec):
+            known["previous"] = ()  # the loop's report
+            if block.name and known.setdefault(f"outputs.{block.name}", ()):
+                raise Mistake((*block.place, "name"), f"Two steps have the name {block.name!r}. Rename one.")
+
+
+def _names(stage: StageSpec) -> list[str]:
+    return [f"outputs.{name}" for name in (stage.name, *(step.name for step in stage.steps)) if name]
+
+
+def _add_names(stage: StageSpec, within: Sources, known: Sources) -> None:
+    owners: list[StageSpec | StepSpec] = [stage, *stage.steps]
+    for owner in owners:
+        if owner.name:
+            if (name := f"outputs.{owner.name}") in within or name in known:
+                raise Mistake((*owner.place, "name"), f"Two steps have the name {owner.name!r}. Rename one.")
+            within[name] = owner.steps if isinstance(owner, StageSpec) else (owner,)
+
+
+def _check_step(step: StepSpec, visible: Sources, earlier: Sources, looping: bool) -> None:
+    if step.each:
+        if step.each.source.partition(".")[0] not in ("previous", "outputs"):
+            raise Mistake((*step.place, "each"), 'each names an earlier list, such as `each = "outputs.plan.files"`.')
+        _check_output(step.each, step, "each", earlier, structured=True)
+    for slot in slots(step.task):
+        lacking = {
+            "item": not step.each and "`each`",
+            "angle": not step.angles and "`angles`",
+            "round": not looping and "a loop around the step",
+            "checks": not looping and "a loop around the step",
+        }.get(slot.source)
+        if lacking:
+            raise Mistake((*step.place, "task"), f"{slot} needs {lacking}. For the text itself, write {{{slot}}}.")
+        if slot.source.startswith("outputs") or (slot.source == "previous" and not (looping and not slot.fields)):
+            _check_output(slot, step, "task", visible, structured=bool(slot.fields))
+    for key, source, used in (("each", "item", step.each), ("angles", "angle", step.angles)):
+        if used and all(slot.source != source for slot in slots(step.task)):
+            raise Mistake(
+                (*step.place, key), f"The task has no {{{source}}}, so every child would do the same. Add it."
+            )
+
+
+def _check_output(slot: Slot, step: StepSpec, key: str, sources: Sources, structured: bool) -> None:
+    place = (*step.place, key)
+    if slot.source == "previous" and "previous" not in sources:
+        raise Mistake(place, f"{slot} stands for the step before, and there is none. Take it out.")
+    if slot.source not in sources:
+        names = [name.removeprefix("outputs.") for name in sources if name != "previous"]
+        way_out = "" if names else "Give an earlier step that `name`."
+        raise Mistake(place, unknown("earlier output", slot.source.partition(".")[2], names, way_out))
+    givers = sources[slot.source]
+    if structured and not (givers and all(each.schema or "schema" in each.options for each in givers)):
+        raise Mistake(place, f"{slot} needs structured output. Give the step that it comes from a `schema`.")

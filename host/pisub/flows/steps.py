@@ -1,0 +1,177 @@
+"""Resolves each written step into the children that it stands for."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from pisub.config import Config
+from pisub.errors import PisubError
+from pisub.flows.cast import Cast
+from pisub.flows.definition import Definition, StageSpec, StepSpec, at, step_number
+from pisub.flows.flow import Stage, Step
+from pisub.flows.placeholders import Part, Slot, spelled
+from pisub.profiles import Profile, find_profile
+from pisub.registry import cli_named
+from pisub.runs.briefing import check_task, request_for
+from pisub.runs.options import Options
+from pisub.runs.plan import Job
+from pisub.runs.resolve import resolve_job, resolve_terms, working_folder
+from pisub.text import one_line
+
+VERDICTS = ("pass", "fix")
+_STEP_DEFAULTS = ("agent", "model", "effort", "fork", "handoff", "fallback")
+_HARMLESS = {"timeout", "max_tokens", "effort", "schema"}
+_SPARE_BYTES = 4096  # for a plugin's escapes, and the frame of a later attempt
+
+
+class Resolver:
+    def __init__(self, workflow: Definition, options: Options, config: Config, focus: str, angles: list[str]) -> None:
+        self._options, self._config, self._focus, self._angles = options, config, focus, angles
+        self._cwd = options.folder()
+        self._profiles: dict[str, Profile] = {}
+        self._jobs: dict[tuple[str, Options], tuple[Job, tuple[str, ...]]] = {}
+        for spec in workflow.steps():
+            with at(*spec.place, "profile"):
+                if spec.profile not in self._profiles:
+                    self._profiles[spec.profile] = find_profile(spec.profile, self._cwd, config)
+                if not workflow.trusted and self._writes(spec, self._profiles[spec.profile]):
+                    raise _needs_trust("a step that writes")
+            with at(*spec.place):
+                check_trust(workflow, spec.options, self._cwd)
+        self._cast = Cast(options, config, {profile.name.lower() for profile in self._profiles.values()})
+
+    def stage(self, spec: StageSpec, schema: Path | str | None = None) -> Stage:
+        """`schema` is the launch's own, for the stage that gives the workflow's output."""
+        angles = {step.place: self._angles_of(step) for step in spec.steps}
+        size, most = sum(len(angles[step.place]) or step.max for step in spec.steps), self._config.limits.group
+        with at(*spec.place):
+            if size > most:
+                raise PisubError(
+                    f"This is {size} children side by side, and a group has at most {most}. "
+                    f"Split it, or run `pisub config set limits.group {size}`."
+                )
+        children = [(step, angle) for step in spec.steps for angle in angles[step.place] or [""] * step.max]
+        writers = sum(self._access(step) != "read" for step, _ in children)
+        steps = []
+        seen: Counter[object] = Counter()
+        turn = 0
+        for step, angle in children:
+            with at(*step.place):
+                options = self._options_for(step, turn if size > 1 else None, schema)
+                if writers > 1 and options.access != "read":
+                    options = self._isolated(options, step)
+                steps.append(self._step(step, options, angle, seen[step.place]))
+            seen[step.place] += 1
+            turn += "agent" not in step.options
+        return Stage(
+            steps=tuple(steps),
+            name=spec.name,
+            phase=spec.phase,
+            verdicts=tuple(word for word in spec.when if word in VERDICTS),
+            keep_going=spec.keep_going,
+            fail_fast=spec.fail_fast,
+        )
+
+    def _angles_of(self, spec: StepSpec) -> list[str]:
+        """A short name picks the workflow's own wording. With more agents than angles, angles are repeated."""
+        if not spec.angles:
+            return []
+        own = {_label(angle).lower(): angle for angle in spec.angles}
+        angles = [own.get(angle.lower(), angle) for angle in self._angles] or list(spec.angles)
+        agents = 0 if "agent" in spec.options else self._cast.size(self._profiles[spec.profile].name)
+        return [angles[number % len(angles)] for number in range(max(len(angles), agents))]
+
+    def _writes(self, spec: StepSpec, profile: Profile) -> bool:
+        return bool(spec.options.get("access", profile.access) != "read")
+
+    def _access(self, spec: StepSpec) -> Any:
+        profile = self._profiles[spec.profile]
+        own = spec.options.get("access", profile.access)
+        return self._options.access or own if self._writes(spec, profile) else "read"
+
+    def _options_for(self, spec: StepSpec, turn: int | None, schema: Path | str | None) -> Options:
+        launch = self._cast.choose(self._options, spec.options.get("agent"), self._profiles[spec.profile], turn)
+        given = {name: getattr(launch, name) for name in _STEP_DEFAULTS}
+        if {"fork", "handoff"} & spec.options.keys():
+            given |= {"fork": None, "handoff": None}
+        given |= spec.options | {"access": self._access(spec)}
+        given["cwd"] = self._cwd / Path(spec.options.get("cwd", ".")).expanduser()
+        if "output" in given:
+            given["output"] = self._cwd / Path(given["output"]).expanduser()
+        return replace(Options(**given), schema=schema or given.get("schema"))
+
+    def _isolated(self, options: Options, spec: StepSpec) -> Options:
+        from pisub.worktrees import repository
+
+        if spec.options.get("worktree") is False:
+            raise PisubError("Steps that write side by side each need a worktree. Take out `worktree = false`.")
+        if not repository(working_folder(options)):
+            raise PisubError(
+                f"Steps that write side by side each need a git worktree, and {options.folder()} is in no repository. "
+                "Run `git init` there, or run them one after another with `pisub chain`."
+            )
+        return replace(options, worktree=True)
+
+    def _step(self, spec: StepSpec, options: Options, angle: str, number: int) -> Step:
+        profile, folder = self._profiles[spec.profile], working_folder(options)
+        if (self._options.worktree or self._options.land == "auto") and not folder.is_relative_to(self._cwd):
+            raise PisubError(f"{folder} is outside {self._cwd}, so the step would escape the worktree. Change its cwd.")
+        if (spec.profile, options) not in self._jobs:
+            self._jobs[spec.profile, options] = resolve_job(profile, options, self._config)
+        job, notices = self._jobs[spec.profile, options]
+        if spec.schema and not job.schema:
+            job = replace(job, schema=spec.schema, verdict=False)
+        task = self._task(spec, angle)
+        check_task(job, spelled(task), self._config)
+        several = bool(angle or spec.each)
+        return Step(
+            key=step_number(spec.place) + (f":{number + 1}" if several else ""),
+            label=" ".join(filter(None, [spec.label, _label(angle)])) or spec.name,
+            task=task,
+            job=job,
+            terms=resolve_terms(options, profile.timeout),
+            room=self._room(job),
+            folder=os.path.relpath(folder, self._cwd),
+            name=spec.name,
+            each=spec.each,
+            item=number,
+            save=spec.save,
+            several=several,
+            notices=notices,
+        )
+
+    def _task(self, spec: StepSpec, angle: str) -> tuple[Part, ...]:
+        """With what is known before the launch filled in. A task that has no place for the focus begins with it."""
+        known: dict[Part, str] = {Slot("focus"): self._focus, Slot("angle"): angle}
+        lead = [f"The user's focus for this work:\n{self._focus}\n\n"] if self._focus else []
+        return (*([] if Slot("focus") in spec.task else lead), *(known.get(part, part) for part in spec.task))
+
+    def _room(self, job: Job) -> int:
+        clis = ((route, cli_named(route.agent, self._config)) for route in job.routes)
+        return -_SPARE_BYTES + min(
+            cli.capabilities.max_prompt - len(request_for(job, route, cli, self._cwd, "").prompt.encode())
+            for route, cli in clis
+        )
+
+
+def check_trust(workflow: Definition, options: dict[str, Any], cwd: Path) -> None:
+    """An untrusted project's workflow may only read, on the agents that the user chose."""
+    from pisub.profiles.layers import is_outside
+
+    if not workflow.trusted:
+        asked = [key for key, value in options.items() if key not in _HARMLESS and (key, value) != ("access", "read")]
+        if "schema" in options and is_outside(options["schema"], cwd):
+            asked.append("a schema outside the project")
+        if asked:
+            raise _needs_trust(", ".join(asked))
+
+
+def _needs_trust(what: str) -> PisubError:
+    return PisubError(f"It asks for {what}, and is not trusted as it stands. Read it, then run `pisub trust`.")
+
+
+def _label(angle: str) -> str:
+    return one_line(angle.partition(":")[0], 32)
