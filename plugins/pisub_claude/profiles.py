@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pisub.agents import Env
 from pisub.agents.profiles import (
-    Grant,
     NativeProfile,
     Places,
     ProfileFormat,
@@ -16,6 +17,7 @@ from pisub.agents.profiles import (
     text_in,
     unapplied,
 )
+from pisub_claude import config_dir
 
 # `allowed-tools` is a key of skills, which authors misplace here. They mean it as a limit, so it is one.
 _APPLIED = ("tools", "allowed-tools", "disallowedTools", "model", "effort", "permissionMode", "skills")
@@ -38,7 +40,7 @@ class _Format:
     )
 
     def user(self, env: Env) -> Places:
-        home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env["HOME"], ".claude"))
+        home = config_dir(env)
         return Places(profiles=(home / "agents",), skills=(home / "skills",))
 
     def read(self, path: Path, place: Path, env: Env) -> Iterator[NativeProfile]:
@@ -49,10 +51,10 @@ class _Format:
         grant = _TOOLS.grant(allowed, denied)
         mode = text_in(fields, "permissionMode").lower()
         if mode == "plan":
-            grant = Grant("read", grant.web)
+            grant = replace(grant, access="read")
         elif mode == "bypasspermissions" and allowed is None and not denied:
             # With a list of tools, the mode only skips questions. Full access would lift the list too.
-            grant = Grant("full", grant.web)
+            grant = replace(grant, access="full")
         honoured = mode in ("plan", "default", "acceptedits") or grant.access == "full"
         yield NativeProfile(
             name=text_in(fields, "name") or path.stem,

@@ -16,6 +16,7 @@ from pisub.agents.profiles import (
     text_in,
     unapplied,
 )
+from pisub_codex import config_dir
 
 _ACCESS: dict[str, Access] = {"read-only": "read", "workspace-write": "write", "danger-full-access": "full"}
 _APPLIED = (
@@ -38,7 +39,7 @@ class _Format:
     )
 
     def user(self, env: Env) -> Places:
-        home = Path(env.get("CODEX_HOME") or Path(env["HOME"], ".codex"))
+        home = config_dir(env)
         return Places(profiles=(home / "config.toml", home / "agents"), skills=(home / "skills",))
 
     def read(self, path: Path, place: Path, env: Env) -> Iterator[NativeProfile | PisubError]:

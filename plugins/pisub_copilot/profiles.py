@@ -14,6 +14,7 @@ from pisub.agents.profiles import (
     read_markdown,
     unapplied,
 )
+from pisub_copilot import config_dir
 
 _APPLIED = ("tools", "model", "metadata", "argument-hint")
 _OTHER = ("target", "disable-model-invocation", "infer", "user-invocable", "mcp-servers", "handoffs", "agents", "hooks")
@@ -33,7 +34,7 @@ class _Format:
     )
 
     def user(self, env: Env) -> Places:
-        home = Path(env.get("COPILOT_HOME") or Path(env["HOME"], ".copilot"))
+        home = config_dir(env)
         return Places(profiles=(home / "agents",), skills=(home / "skills",))
 
     def read(self, path: Path, place: Path, env: Env) -> Iterator[NativeProfile]:

@@ -15,6 +15,7 @@ from pisub.agents.profiles import (
     text_in,
     unapplied,
 )
+from pisub_gemini.folders import gemini_folder
 
 _APPLIED = ("kind", "tools", "model", "timeout_mins")
 _KNOWN = ("name", "description", "display_name", "temperature", "max_turns", "mcp_servers", *_APPLIED)
@@ -34,7 +35,7 @@ class _Format:
     )
 
     def user(self, env: Env) -> Places:
-        home = Path(env.get("GEMINI_CLI_HOME") or env["HOME"], ".gemini")
+        home = gemini_folder(env)
         return Places(profiles=(home / "agents",), skills=(home / "skills",))
 
     def read(self, path: Path, place: Path, env: Env) -> Iterator[NativeProfile]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from pisub.agents import Env, PisubError
 from pisub.agents.profiles import (
+    NO_WEB,
     Fields,
     Grant,
     NativeProfile,
@@ -107,7 +108,11 @@ def _grant(fields: Fields) -> Grant:
         notices.append("It has a shell and may not edit, so it runs with read access.")
     if not allows("read"):
         notices.append("It limits reading, but a child can read its whole folder.")
-    return Grant("write" if allows("edit") else "read", allows("webfetch") and allows("websearch"), tuple(notices))
+    open_web = allows("webfetch") and allows("websearch")
+    web = open_web and any(tool in ("webfetch", "websearch") for tool, _ in rules)
+    if open_web and not web:
+        notices.append(NO_WEB)
+    return Grant("write" if allows("edit") else "read", web, allows("bash"), tuple(notices))
 
 
 def _map(fields: Fields, key: str) -> Fields:

@@ -21,6 +21,7 @@ from pisub.agents.profiles import (
     text_in,
     unapplied,
 )
+from pisub_pi.folders import agent_folder
 
 _APPLIED = (
     *("package", "tools", "excludeTools", "permission", "model", "thinking", "fallbackModels", "defaultContext"),
@@ -46,7 +47,7 @@ class _Format:
     )
 
     def user(self, env: Env) -> Places:
-        return Places(profiles=(_home(env) / "agents",), skills=(_home(env) / "skills",))
+        return Places(profiles=(agent_folder(env) / "agents",), skills=(agent_folder(env) / "skills",))
 
     def read(self, path: Path, place: Path, env: Env) -> Iterator[NativeProfile]:
         shared = place.name == ".agents"  # many tools keep skills, rules and notes there
@@ -62,17 +63,13 @@ class _Format:
             return
         fields, body = document
         name = ".".join(filter(None, (text_in(fields, "package"), text_in(fields, "name") or path.stem)))
-        fields |= _overrides(_home(env) / "settings.json", name)
+        fields |= _overrides(agent_folder(env) / "settings.json", name)
         includes: tuple[Path, ...] = ()
         settings = place.parent / (".pi/settings.json" if shared else "settings.json")
-        if settings.parent != _home(env) and (overrides := _overrides(settings, name)):
+        if settings.parent != agent_folder(env) and (overrides := _overrides(settings, name)):
             fields, includes = fields | overrides, (settings,)
         if not is_on(fields.get("disabled")):
             yield _profile(name, fields, text_in(fields, "systemPrompt") or body, includes)
-
-
-def _home(env: Env) -> Path:
-    return Path(env.get("PI_CODING_AGENT_DIR") or Path(env["HOME"], ".pi/agent"))
 
 
 def _overrides(settings: Path, name: str) -> Fields:
@@ -96,7 +93,8 @@ def _profile(name: str, fields: Fields, role: str, includes: tuple[Path, ...]) -
         adapter = text_in(runner, "adapter")
         if not (agent := _ADAPTERS.get(adapter.removesuffix("-writer"))):
             raise PisubError(f"pisub has no agent for its runner. Use one of the adapters {', '.join(_ADAPTERS)}.")
-        grant = Grant(grant.access if adapter.endswith("-writer") else "read")
+        # The adapter sets the tools, and gives Claude no shell.
+        grant = Grant(grant.access if adapter.endswith("-writer") else "read", shell=agent != "claude")
     elif model.startswith("claude-code/"):
         agent, model = "claude", model.removeprefix("claude-code/").partition("@")[0]
     # A fallback runs on the profile's own agent, which would not know another's spelling.
@@ -130,9 +128,7 @@ def _grant(fields: Fields) -> Grant:
     if not isinstance(rules, dict):
         raise PisubError("permission is not a map. Write an indented line for each tool, such as `write: deny`.")
     denied = listed(fields.get("excludeTools", "")) + [tool for tool, rule in rules.items() if rule != "allow"]
-    grant = _TOOLS.grant(fields.get("tools"), denied)
-    # pi has no web tools of its own, so only a file that names them means the web.
-    return Grant(grant.access, grant.web and "tools" in fields, grant.notices)
+    return _TOOLS.grant(fields.get("tools", "read, bash, edit, write"), denied)
 
 
 FORMAT: ProfileFormat = _Format()

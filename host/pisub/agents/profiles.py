@@ -15,6 +15,7 @@ from pisub.errors import PisubError
 from pisub.files import read_user_file
 
 __all__ = [
+    "NO_WEB",
     "Fields",
     "Grant",
     "NativeProfile",
@@ -32,6 +33,7 @@ __all__ = [
     "unapplied",
 ]
 
+NO_WEB = "It names no web tool, so it has no web."
 _LABELS = frozenset({"name", "description", "displayname", "color", "version", "tags", "author", "category"})
 
 
@@ -50,6 +52,8 @@ class Grant(Struct, frozen=True):
 
     access: Access
     web: bool = False
+    """Set it only if the file names a web tool. A CLI asks before it fetches a page, and a child is not asked."""
+    shell: bool = True
     notices: tuple[str, ...] = ()
 
 
@@ -112,16 +116,17 @@ class ToolNames(Struct, frozen=True, kw_only=True):
         notices = []
         if shell and not edit:
             notices.append("It has a shell and no edit tool, so it runs with read access.")
-        if edit and not shell:
-            notices.append("It lists no shell, but write access includes one where the CLI can confine it.")
+        web = has(self.web) and any(_matches(self.web, rule) for rule in allow)
+        if has(self.web) and not web:
+            notices.append(NO_WEB)
         if not allow:
             notices.append("It lists no tools, but read access lets it read files.")
         every = "|".join((self.read, self.edit, self.shell, self.web, r"\*"))
         if missing := [rule for rule in allow if not _matches(every, rule)]:
             notices.append(f"Tools that pisub does not pass on: {', '.join(missing):.300}.")
-        if kept := [rule for rule in deny if _matches(f"{self.read}|{self.shell}", rule.partition("(")[0])]:
+        if kept := [rule for rule in deny if _matches(self.read, rule.partition("(")[0])]:
             notices.append(f"Tools that pisub cannot withhold one by one: {', '.join(kept):.300}.")
-        return Grant("write" if edit else "read", has(self.web), tuple(notices))
+        return Grant("write" if edit else "read", web, shell, tuple(notices))
 
 
 def read_text(path: Path) -> str:

@@ -68,6 +68,7 @@ class ProfileSettings(_Table, frozen=True):
     effort: str | None = None
     access: Access = "read"
     web: bool = False
+    shell: bool = True
     context: Context = "fresh"
     timeout: Duration | None = None
     fallback: tuple[str, ...] = ()

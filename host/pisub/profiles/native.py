@@ -90,6 +90,7 @@ def _translated(profile: NativeProfile, file: Found, native: str) -> Definition:
         "role": profile.role.replace("\0", ""),
         "access": profile.grant.access,
         "web": profile.grant.web,
+        "shell": profile.grant.shell,
         "context": "fork" if profile.fork else None,
         "timeout": profile.timeout,
         "skills": profile.skills,

@@ -18,6 +18,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     effort: str | None = None
     access: Access = "read"
     web: bool = False
+    shell: bool = True
+    """If false, the child should have no shell even where its access level has one."""
     context: Context = "fresh"
     timeout: float | None = None
     fallback: tuple[str, ...] = ()

@@ -35,8 +35,8 @@ def native(home, agent, head):
 @pytest.mark.parametrize(
     ("agent", "head", "rights"),
     [
-        ("claude", "", "write+web"),
-        ("claude", "tools: *", "write+web"),
+        ("claude", "", "write"),
+        ("claude", "tools: *", "write"),
         ("claude", "tools:", "read"),
         ("claude", "tools: []", "read"),
         ("claude", "tools: Read, Bash, WebFetch", "read+web"),
@@ -46,10 +46,10 @@ def native(home, agent, head):
         ("claude", "tools: {Read: true, Write: false}", "read"),
         ("claude", "allowed-tools: Read", "read"),
         ("claude", "disallowedTools: Write, Edit, WebFetch", "read"),
-        ("claude", "disallowed_tools: [Write, Edit", "read+web"),
+        ("claude", "disallowed_tools: [Write, Edit", "read"),
         ("claude", "tools: Read, Edit\ndisallowedTools: Edit(.env)", "read"),
-        ("claude", "permissionMode: plan", "read+web"),
-        ("claude", "permissionMode: bypassPermissions", "full+web"),
+        ("claude", "permissionMode: plan", "read"),
+        ("claude", "permissionMode: bypassPermissions", "full"),
         ("claude", "permissionMode: bypassPermissions\ntools: Read, Bash", "read"),
         ("codex", "", "write"),
         ("codex", 'sandbox_mode = "read-only"\nweb_search = "live"', "read+web"),
@@ -60,13 +60,14 @@ def native(home, agent, head):
         ("copilot", "tools: ['github/edit', 'edit/createDirectory']", "read"),
         ("gemini", "tools:\n  - read_file\n  - run_shell_command", "read"),
         ("gemini", "tools: [replace, web_fetch]", "write+web"),
-        ("opencode", "tools:\n  bash: false", "write+web"),
-        ("opencode", "tools:\n  write: false\n  edit: true", "read+web"),
+        ("opencode", "tools:\n  bash: false", "write"),
+        ("opencode", "tools:\n  write: false\n  edit: true", "read"),
         ("opencode", "tools:\n  edit: false\npermission:\n  edit: allow\n  webfetch: ask", "write"),
-        ("opencode", "permissions:\n  write: deny", "read+web"),
+        ("opencode", "permissions:\n  write: deny", "read"),
+        ("opencode", "tools:\n  webfetch: true", "write+web"),
         ("opencode", "permission: deny", "read"),
         ("opencode", 'permission:\n  edit: allow\n  "*": deny', "read"),
-        ("opencode", 'permission:\n  edit:\n    "*": deny\n    "docs/*": allow', "read+web"),
+        ("opencode", 'permission:\n  edit:\n    "*": deny\n    "docs/*": allow', "read"),
         ("pi", "", "write"),
         ("pi", "tools: read, bash, web_search", "read+web"),
         ("pi", "excludeTools: edit, write", "read"),
@@ -83,6 +84,10 @@ def test_translation_never_grants_more_than_the_file_did(active_home, agent, hea
     ("agent", "head", "expected"),
     [
         ("claude", "model: inherit\neffort: 8", {"model": None, "effort": "8"}),
+        ("claude", "tools: Edit, Bash", {"shell": True}),
+        ("claude", "tools: Edit, Bash(git diff:*)", {"shell": False}),
+        ("claude", "disallowedTools: Bash(rm:*)", {"access": "write", "shell": False}),
+        ("opencode", "permission:\n  bash: ask", {"access": "write", "shell": False}),
         ("claude", "model: opus | 'sonnet'", {"model": "opus"}),
         ("codex", 'model = "gpt-5.4"\nmodel_reasoning_effort = "high"', {"model": "gpt-5.4", "effort": "high"}),
         (
@@ -95,11 +100,12 @@ def test_translation_never_grants_more_than_the_file_did(active_home, agent, hea
         ("pi", "model: a/b:high\nthinking: low\ntimeoutMs: 9000", {"model": "a/b", "effort": "high", "timeout": 9}),
         ("pi", "model: llama3:8b\nthinking: off", {"model": "llama3:8b", "effort": "off"}),
         ("pi", "defaultContext: fork\nfallbackModels: a/b, c", {"context": "fork", "fallback": ("pi/a/b", "pi/c")}),
+        ("pi", "runner: {type: external-cli, adapter: claude-code-writer}", {"access": "write", "shell": False}),
         ("pi", "model: claude-code/opus@1m", {"agent": "claude", "model": "opus"}),
         ("pi", "runner:\n  type: external-cli\n  adapter: codex-exec", {"agent": "codex", "access": "read"}),
     ],
 )
-def test_models_and_budgets_carry_over(active_home, agent, head, expected):
+def test_models_budgets_and_the_shell_carry_over(active_home, agent, head, expected):
     profile = native(active_home, agent, head)
     assert {field: getattr(profile, field) for field in expected} == expected
 

@@ -72,7 +72,7 @@ def test_an_untrusted_agent_file_chooses_no_agent_and_cannot_write(active_home):
     active_home.write(".claude/agents/writer.md", "---\nname: writer\n---\nRole")
     reader = find(active_home.project, "reader")
     assert (reader.agent, reader.model) == (None, None)
-    with pytest.raises(PisubError, match="access write, web"):
+    with pytest.raises(PisubError, match="access write"):
         find(active_home.project, "writer")
     trust(active_home.project)
     assert find(active_home.project, "reader").model == "opus"
