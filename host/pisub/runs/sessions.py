@@ -1,11 +1,14 @@
 """Finds the native session that a user means."""
 
 import os
+import time
+from collections.abc import Sequence
 
 from pisub.agents import Session
+from pisub.agents.parent import JOURNAL_LAG_SECONDS
 from pisub.config import Config
 from pisub.errors import PisubError
-from pisub.registry import all_clis, cli_named
+from pisub.registry import Cli, all_clis, cli_named
 from pisub.store import Run, match_run
 
 
@@ -31,10 +34,19 @@ def session_of(run: Run, config: Config) -> Session:
     raise PisubError(f"{run.agent} has no journal of session {run.session_id}, from run {run.id}. Start a fresh child.")
 
 
-def _calling_session(config: Config) -> Session:
-    ids = ((cli, cli.agent.calling_session(os.environ)) for cli in all_clis(config))
-    found = [session for cli, session_id in ids if session_id and (session := cli.session(session_id))]
-    if not found:
-        raise PisubError("No calling agent revealed its session. Name a session or a run instead.")
-    # An agent that runs inside another inherits the outer one's variables. The inner one wrote last.
+def revealed_session(revealed: Sequence[tuple[Cli, str]]) -> Session:
+    """The session that is making a tool call now. A new one's journal may not be there yet."""
+    deadline = time.monotonic() + JOURNAL_LAG_SECONDS
+    while not (found := [session for cli, session_id in revealed if (session := cli.session(session_id))]):
+        if time.monotonic() > deadline:
+            cli, session_id = revealed[0]
+            raise PisubError(f"{cli.name} has no journal of the calling session {session_id!r}. Start a fresh child.")
+        time.sleep(0.02)
     return max(found, key=lambda session: os.stat(session.journal).st_mtime)
+
+
+def _calling_session(config: Config) -> Session:
+    revealed = [(cli, found) for cli in all_clis(config) if (found := cli.agent.calling_session(os.environ))]
+    if not revealed:
+        raise PisubError("No calling agent revealed its session. Name a session or a run instead.")
+    return revealed_session(revealed)

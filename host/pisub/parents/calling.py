@@ -1,0 +1,34 @@
+"""Tells which native session is calling an MCP tool."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pisub.agents import Session
+from pisub.config import Config
+from pisub.errors import PisubError
+from pisub.registry import Cli, all_clis
+from pisub.runs.sessions import revealed_session
+
+
+def calling_session(config: Config, meta: Mapping[str, Any], caller: str | None) -> Session:
+    """From the call's `_meta`, or its argument `caller`, which a CLI's hook adds as `AGENT:SESSION`.
+
+    It may block for a few seconds, because a journal lags behind the call.
+    """
+    for cli, session_id in _claims(all_clis(config), meta, caller or ""):
+        if session_id:
+            return revealed_session([(cli, session_id)])
+    raise PisubError(
+        "The calling agent did not reveal its session. Start a fresh child, with the context in its task. "
+        "The user can run `pisub install AGENT` and restart the agent."
+    )
+
+
+def _claims(clis: list[Cli], meta: Mapping[str, Any], caller: str) -> Iterator[tuple[Cli, str | None]]:
+    """The surest first. A server's variables come last, since they may be those of an agent further out."""
+    parents = [(cli, parent) for cli in clis if (parent := cli.agent.parent())]
+    yield from ((cli, parent.session_of_call(meta, cli.env)) for cli, parent in parents)
+    agent, _, session_id = caller.partition(":")
+    yield from ((cli, session_id) for cli, _ in parents if cli.name == agent)
+    yield from ((cli, cli.agent.calling_session(os.environ)) for cli, parent in parents if parent.tells_servers)
