@@ -66,7 +66,10 @@ def snapshot(cwd: Path, watched: Iterable[str]) -> dict[str, str]:
     top = _checkout(root) or root
     folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
     paths = (path for name in watched for folder in folders for path in files_below(folder / name))
-    return {os.path.relpath(path, root): _digest(_content(path)) for path in paths}
+    hashes = {os.path.relpath(path, root): _digest(_content(path)) for path in paths}
+    if odd := next((name for name in hashes if not name.isprintable()), None):
+        raise PisubError(f"The name of {odd!a} in {root} cannot be shown as text. Rename it.")
+    return hashes
 
 
 def find_record(cwd: Path) -> Record | None:

@@ -1,6 +1,7 @@
 """Checks what people wrote against the schema, and says what would have been right."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -54,7 +55,7 @@ def kind_of(key: Key, schema: Any = Settings) -> Any:
         elif get_origin(kind) is dict:
             kind = get_args(kind)[1]
         elif name in getattr(kind, "__struct_fields__", ()):
-            kind = get_type_hints(kind, include_extras=True)[name]
+            kind = _fields(kind)[name]
             kind = get_args(kind)[0] if get_origin(kind) in (Union, UnionType) else kind
         else:
             raise BadSetting(key, _unknown(key, depth, kind))
@@ -90,6 +91,11 @@ def checked(value: Any, key: Key = (), schema: Any = Settings) -> Any:
 
 def is_secret(key: Key) -> bool:
     return len(key) == 4 and key[::2] == ("agents", "env")
+
+
+@cache
+def _fields(table: type) -> dict[str, Any]:
+    return get_type_hints(table, include_extras=True)
 
 
 def _converted(value: Any, kind: Any) -> Any:

@@ -30,7 +30,7 @@ def find_files(kind: Kind, suffix: str, cwd: Path, only: str | None = None) -> d
     for layer, folder in _folders(kind, cwd):
         for entry in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
             name = entry.lower().removesuffix(suffix)
-            if name == entry.lower() or name[:1] in ("", ".") or name == "readme":
+            if name == entry.lower() or name[:1] in ("", ".") or name == "readme" or not name.isprintable():
                 continue
             if only is not None and name != only.lower():
                 continue

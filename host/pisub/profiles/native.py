@@ -66,7 +66,7 @@ def _read_place(cli: Cli, format: ProfileFormat, place: Path, layer: Layer, cwd:
         return [broken(place, error)]
     entries: list[Definition | Broken] = []
     for path in paths:
-        if path.name.startswith("."):
+        if path.name.startswith(".") or not str(path.relative_to(place)).isprintable():
             continue
         try:
             for profile in format.read(path, place, cli.env):

@@ -148,6 +148,13 @@ def test_at_a_terminal_trust_asks_first(active_home, answer, code):
         os.close(terminal)
 
 
+def test_a_file_whose_name_cannot_be_shown_is_neither_offered_nor_trusted(home):
+    for folder in (".pisub/profiles", ".claude/agents"):
+        home.write(f"{folder}/a\x1b[2K.md", "---\nname: odd\n---\nRole")
+    assert {each["layer"] for each in home.json("profiles")["profiles"]} == {"bundled"}
+    assert "Rename it" in home.pisub("trust", code=2).stderr
+
+
 def test_hooks_in_a_subfolder_count_for_children_that_start_there(active_home):
     trust(active_home.project)
     plain, hooked = (active_home.write(path, "{}").parent for path in ("a/file", "b/.mcp.json"))
