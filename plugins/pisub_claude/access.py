@@ -38,6 +38,7 @@ def capabilities(env: Env) -> Capabilities:
         # Never for `read`: the sandbox itself puts files in `.git` and `.claude`, even where commands cannot write.
         shell=("full",) if missing else ("write", "full"),
         shell_fix=f"install {' and '.join(missing)}" if missing else "",
+        shell_optional=True,
         web=True,
         fork=True,
         mcp=True,
@@ -55,11 +56,11 @@ def capabilities(env: Env) -> Capabilities:
 def policy(request: Request, env: Env) -> Policy:
     if request.access == "full":
         sources = [] if request.trusted else ["--setting-sources", "user"]
-        barred = _NEVER if request.web else _NEVER + _WEB_TOOLS
+        barred = [*_NEVER, *(() if request.web else _WEB_TOOLS), *(() if request.shell else ("Bash",))]
         return Policy(["--permission-mode", "bypassPermissions", *sources, "--disallowedTools", ",".join(barred)])
 
     writes = request.access == "write"
-    shell = writes and not _missing_for_sandbox(env)
+    shell = writes and request.shell and not _missing_for_sandbox(env)
     extras = [*(["Bash"] if shell else []), *(_WEB_TOOLS if request.web else ())]
     tools = [*_READ_TOOLS, *(_WRITE_TOOLS if writes else ()), *extras]
     # On the command line `/**` starts at the child's folder. The mode `acceptEdits` would cover added folders too.

@@ -17,6 +17,7 @@ class Echo(Agent):
     version_args = (*_PROGRAM, "--version")
     tested_version = "1.0.0"
     rank = None
+    demonstrates = True
     label = "no model: it only repeats the task"
 
     def capabilities(self, env: Env) -> Capabilities:

@@ -45,6 +45,8 @@ class Agent(ABC):
     """With no agent named, the installed one of lowest rank is used. `None` is never chosen."""
     label: str = ""
     """A caveat that is shown wherever the agent is used, such as "no model"."""
+    demonstrates: bool = False
+    """It needs no model and no account, so `pisub demo` may use it."""
     session_variables: Sequence[str] = ()
     """Variables by which the CLI tells its own subprocesses where they are. No child inherits them."""
 

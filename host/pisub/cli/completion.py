@@ -10,7 +10,7 @@ import typer
 from pisub.errors import PisubError
 
 
-def _completing(names: Callable[[], Iterable[str]]) -> Callable[[str], list[str]]:
+def completing(names: Callable[[], Iterable[str]]) -> Callable[[str], list[str]]:
     def complete(incomplete: str) -> list[str]:
         with suppress(PisubError):
             return [name for name in names() if name.startswith(incomplete)][:100]
@@ -19,7 +19,7 @@ def _completing(names: Callable[[], Iterable[str]]) -> Callable[[str], list[str]
     return complete
 
 
-@_completing
+@completing
 def agents() -> Iterable[str]:
     from pisub.config import Config
     from pisub.registry import all_clis
@@ -27,16 +27,16 @@ def agents() -> Iterable[str]:
     return [cli.name for cli in all_clis(Config())]
 
 
-@_completing
+@completing
 def profiles() -> Iterable[str]:
     from pisub.config import load_config
     from pisub.profiles import list_profiles
 
-    found, _ = list_profiles(Path.cwd(), load_config(Path.cwd()))
+    found = list_profiles(Path.cwd(), load_config(Path.cwd())).profiles
     return [profile.name for profile in found]
 
 
-@_completing
+@completing
 def runs() -> Iterable[str]:
     from pisub.store import launch_ids
 

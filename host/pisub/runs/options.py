@@ -22,7 +22,8 @@ class Options(Struct, frozen=True, kw_only=True):
     handoff: str | None = None
     fallback: tuple[str, ...] = ()
     worktree: bool = False
-    land: Landing = "review"
+    land: Landing | None = None
+    """`review` also overrules a profile that may land its own work."""
     verify: str | None = None
     schema: Path | str | None = None
     """The path of a JSON Schema."""

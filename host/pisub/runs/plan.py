@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from pisub.agents import Access, Session
 from pisub.config import Config
-from pisub.profiles.profile import Tools
+from pisub.config.schema import Tools
 from pisub.runs.options import Landing
 from pisub.store import Route
 from pisub.store.records import FORMAT

@@ -63,6 +63,8 @@ def resolve_job(profile: Profile, options: Options, config: Config) -> tuple[Job
         notices.append(f"{cli.name}: {cli.agent.label}")
     if access == "write" and access not in cli.capabilities.shell:
         notices.append(_no_shell(cli, config))
+    if not profile.shell and access in cli.capabilities.shell and not cli.capabilities.shell_optional:
+        notices.append(f"{profile.name} asks for no shell, but {cli.name} always has one at {access} access.")
     schema = None
     if options.schema:
         from pisub.runs.schema import read_schema
@@ -73,6 +75,7 @@ def resolve_job(profile: Profile, options: Options, config: Config) -> tuple[Job
         role=profile.role,
         routes=tuple(routes),
         access=access,
+        shell=profile.shell,
         web=profile.web,
         trusted=is_trusted(options.folder()),
         fork=fork,
@@ -81,7 +84,7 @@ def resolve_job(profile: Profile, options: Options, config: Config) -> tuple[Job
         verdict=profile.verdict and not schema,
         delegate=profile.delegate,
         siblings=profile.siblings,
-        tools=profile.tools,
+        tools="child-review" if profile.tools == "child-automatic" and options.land == "review" else profile.tools,
     )
     return job, tuple(notices)
 
@@ -92,8 +95,8 @@ def resolve_terms(options: Options, default_timeout: float | None) -> Terms:
         raise PisubError("--timeout and --max-tokens must be more than zero.")
     if options.verify is not None and not options.verify.strip():
         raise PisubError("The --verify command is empty, so it would check nothing. Give one, or leave it out.")
-    if options.land not in ("review", "auto"):
-        raise unknown("way to land", options.land, ("review", "auto"))
+    if options.land not in (None, "review", "auto"):
+        raise unknown("way to land", str(options.land), ("review", "auto"))
     if worktree := options.worktree or options.land == "auto":
         from pisub.worktrees import repository
 
@@ -106,7 +109,7 @@ def resolve_terms(options: Options, default_timeout: float | None) -> Terms:
         timeout=timeout,
         max_tokens=options.max_tokens,
         worktree=worktree,
-        land=options.land,
+        land=options.land or "review",
         verify=options.verify,
         output=str(output) if output else None,
     )

@@ -3,7 +3,7 @@
 from pisub.worktrees.checkout import create, discard, folder_in, has_remains, remove, snapshot
 from pisub.worktrees.git import repository
 from pisub.worktrees.landing import land
-from pisub.worktrees.review import FileDiff, changes_to_review
+from pisub.worktrees.review import FileDiff, changes_to_review, review_base
 from pisub.worktrees.settings import git_settings
 from pisub.worktrees.site import kept_folder
 from pisub.worktrees.work import before_check, commit, diff, mark_prepared, set_aside
@@ -24,6 +24,7 @@ __all__ = [
     "mark_prepared",
     "remove",
     "repository",
+    "review_base",
     "set_aside",
     "snapshot",
 ]

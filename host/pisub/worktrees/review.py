@@ -27,10 +27,16 @@ class FileDiff(Struct, frozen=True):
     patch: str
 
 
+def review_base(cwd: Path, base: str | None) -> str | None:
+    """The commit that a review compares with: HEAD, or the merge base with `base`. `None` before the first commit."""
+    git = Git(required_repository(cwd, "A review of changes"))
+    return git.commit_of("HEAD") if base is None else _merge_base(git, base)
+
+
 def changes_to_review(cwd: Path, base: str | None) -> list[FileDiff]:
     """Uncommitted work with untracked files, or everything since the merge base with `base`."""
     git = Git(required_repository(cwd, "A review of changes"))
-    since = git.commit_of("HEAD") if base is None else _merge_base(git, base)
+    since = review_base(cwd, base)
     with failing_as("Cannot read the changes to review", "Put that right, and try again."):
         return sorted(_changes(git, since, ""), key=lambda change: change.path)
 

@@ -15,6 +15,8 @@ class Outcome(Struct, frozen=True):
     error: str | None = None
     question: str | None = None
     verdict: Verdict | None = None
+    structured: bool = False
+    """The output is JSON, and must not be cut."""
 
 
 class Tally:

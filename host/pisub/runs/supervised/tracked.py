@@ -41,6 +41,8 @@ class Tracked:
         self.run = folder.stored()
         self.scope = anyio.CancelScope()
         self.partial_output: str | None = None
+        self.reviews = False
+        """It is a workflow whose result is a verdict."""
         self._announce = announce
         self._saved_state = self.run.state
         self._halted: Outcome | None = None
