@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 
 from msgspec import Struct
 
 from pisub.agents import About, Call, Item, Parser, Reply, Role, Text, Usage
+from pisub.agents.journal import seconds
 from pisub_copilot.records import Context, Outcome, Record, Unread
 
 # Sessions have names, which may hold anything, so the match is anchored at the end.
@@ -15,13 +15,6 @@ _SILENT = tuple(b'{"type":"%s.' % kind for kind in (b"tool", b"system", b"hook",
 _CONTEXT = r"<(current_datetime|reminder)>.*?(?:</\1>|\Z)"
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool"}
 _INJECTED = ("skill-", "system", "hook")
-
-
-def _seconds(timestamp: str | None) -> float | None:
-    try:
-        return datetime.fromisoformat(timestamp or "").timestamp()
-    except ValueError:
-        return None
 
 
 class EventParser(Parser):
@@ -40,12 +33,12 @@ class EventParser(Parser):
     def read(self, record: Record) -> Iterator[Item]:
         if (data := record.data) is None:
             return
-        time = _seconds(record.timestamp)
+        time = seconds(record.timestamp)
         inherited = time is not None and time < self.started
         said = data.content if isinstance(data.content, str) else ""
         match record.type:
             case "session.start":
-                self.started = _seconds(data.start_time) or 0
+                self.started = seconds(data.start_time) or 0
                 self.model = data.selected_model
                 yield About(id=data.session_id, cwd=data.context.cwd if isinstance(data.context, Context) else None)
             case "session.resume":
@@ -120,7 +113,7 @@ class DocumentParser(Parser):
 
     def read(self, record: _Document) -> Iterator[Item]:
         yield About(id=record.session_id)
-        time = _seconds(record.start_time)
+        time = seconds(record.start_time)
         for message in record.chat_messages:
             text = message.content if isinstance(message.content, str) else ""
             if message.role == "user":

@@ -40,7 +40,8 @@ def command(request: Request, host: Host) -> Command:
     # The role goes into the message: an instructions file would expand each `@file` in it.
     # The frame also keeps a task that starts with a slash from running as a command.
     stdin = request.prompt.encode()
-    return Command(args=args, stdin=stdin, reader=CopilotReader(session_id), env=env, session_id=session_id)
+    reader = CopilotReader(session_id, [server.name for server in request.servers])
+    return Command(args=args, stdin=stdin, reader=reader, env=env, session_id=session_id)
 
 
 def _servers(request: Request, host: Host) -> list[str]:

@@ -61,6 +61,8 @@ class Data(_Camel):
     tool_call_id: str | None = None
     tool_name: str = ""
     arguments: Raw = Raw(b"null")
+    server_name: str | None = None
+    status: str | int | None = None
     success: bool = True
     result: Outcome | str | None = None
     error: Outcome | str | None = None

@@ -1,6 +1,6 @@
 """Reads one attempt: events from standard output, and tokens from the journal, which alone has them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -39,8 +39,8 @@ _decode = msgspec.json.Decoder(Record).decode
 class CopilotReader(Reader):
     follows_journal = True
 
-    def __init__(self, session_id: str) -> None:
-        self._session_id = session_id
+    def __init__(self, session_id: str, servers: Sequence[str] = ()) -> None:
+        self._session_id, self._servers = session_id, servers
         self._model: str | None = None
         self._tools: dict[str | None, str] = {}
         self._answer = ""
@@ -80,6 +80,8 @@ class CopilotReader(Reader):
                     yield Notice(f"The model call failed: {cause}")
                 else:
                     yield self._failed(failure_kind(data.status_code), cause)
+            case "session.mcp_server_status_changed" if data.status == "failed" and data.server_name in self._servers:
+                yield self._failed("other", f"the MCP server {data.server_name} did not start: {data.error}")
             case "session.warning":
                 yield Notice(str(data.message))
             case "session.error":

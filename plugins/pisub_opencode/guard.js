@@ -48,9 +48,9 @@ function withUsersRules(ours, theirs) {
   return rules
 }
 
-export const Pisub = async ({ directory }, options) => {
+export const Pisub = async ({ client, directory }, options) => {
   const run = JSON.parse(fs.readFileSync(new URL(options.settings), "utf8"))
-  delete process.env[run.variable] // An opencode that the child starts is not this child.
+  for (const name of run.variables) delete process.env[name] // They are not meant for what the child starts.
 
   // opencode retries for over a minute and names the status only at the end.
   let status
@@ -79,6 +79,10 @@ export const Pisub = async ({ directory }, options) => {
     },
     "chat.message": async ({ agent }) => {
       if (agent !== run.agent) throw new Error(`opencode chose the agent ${agent}, whose rights are not the child's`)
+      for (const name of Object.keys(run.mcp)) {
+        const server = (await client.mcp.status()).data[name]
+        if (server.status !== "connected") throw new Error(`the MCP server ${name} did not start: ${server.error}`)
+      }
     },
     "chat.params": async ({ sessionID, agent, model }) => {
       if (agent !== run.agent || !run.effort || model.variants?.[run.effort] || announced.has(run.effort)) return

@@ -10,6 +10,8 @@ from pisub_opencode import access, database_path
 from pisub_opencode.stream import OpencodeReader
 
 _SERVER_TIMEOUT_MS = 3_600_000
+# opencode loads no plugin until it has tried to install a package, which takes minutes where there is no network.
+_IMPATIENT_NPM = {"npm_config_fetch_retries": "0", "npm_config_fetch_timeout": "15000"}
 
 
 def command(request: Request, host: Host) -> Command:
@@ -52,7 +54,7 @@ def command(request: Request, host: Host) -> Command:
 
 
 def _config(request: Request, host: Host, agent: str) -> dict[str, str]:
-    """The variable that loads the guard. The user's own config stays where it is."""
+    """The variables that load the guard. The user's own config stays where it is."""
     variable = next((name for name in ("OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT") if not host.env.get(name)), None)
     if variable is None:
         raise PisubError(
@@ -60,10 +62,11 @@ def _config(request: Request, host: Host, agent: str) -> dict[str, str]:
         )
     role, settings, file = (host.scratch / name for name in ("role.md", "guard.json", "config.json"))
     role.write_text(request.role, encoding="utf-8")
+    npm = {name: value for name, value in _IMPATIENT_NPM.items() if name not in host.env}
     confined = request.access != "full"
     instructions = [] if request.trusted else access.instructions(request.cwd.resolve())
     run = {
-        "variable": variable,
+        "variables": [variable, *npm],
         "agent": agent,
         "permission": access.rules(request),
         "confined": confined,
@@ -88,4 +91,4 @@ def _config(request: Request, host: Host, agent: str) -> dict[str, str]:
         }
     )
     file.write_bytes(config)
-    return {variable: str(file) if variable == "OPENCODE_CONFIG" else config.decode()}
+    return {variable: str(file) if variable == "OPENCODE_CONFIG" else config.decode(), **npm}
