@@ -14,7 +14,7 @@ class Pi(Agent):
     name = "pi"
     program = "pi"
     install_hint = "npm install -g @earendil-works/pi-coding-agent"
-    login_hint = "pi auth login"
+    login_hint = "pi auth login PROVIDER"
     tested_version = "1.11.0"
     rank = 60
     session_variables = (

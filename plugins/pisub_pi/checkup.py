@@ -22,7 +22,7 @@ def findings(env: Env) -> Iterator[Finding]:
     elif (folder / "models.json").is_file():
         yield Finding("ok", f"Bills the providers in {folder / 'models.json'}.")
     else:
-        yield Finding("warning", "No login or API key was found.", "Run `pi auth login`.")
+        yield Finding("warning", "No login or API key was found.", "Run `pi auth login PROVIDER`.")
     yield Finding("ok", "Keeps its journals.")
     search_path = f"{folder / 'bin'}:{env.get('PATH', '')}"
     for tool, programs in _SEARCH_PROGRAMS.items():
