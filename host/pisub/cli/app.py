@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -51,6 +52,8 @@ _FREE_TEXT = frozenset({"run", "parallel", "chain", "flow", "prompt", "resume", 
 
 def dispatch(arguments: list[str]) -> int:
     """Runs one command line, and returns the exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app = _app(arguments[0] if arguments and not arguments[0].startswith("-") else None)
         gc.freeze()

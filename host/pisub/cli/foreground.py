@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from pisub.cli.live import LiveLines
 from pisub.cli.output import print_json, print_result, say
-from pisub.cli.summary import next_steps, status_line, style_of
+from pisub.runs.summary import next_steps, status_line, style_of
 from pisub.runs.waiting import settled, watch
 from pisub.store import Run, RunFolder
 

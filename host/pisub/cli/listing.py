@@ -7,10 +7,10 @@ import typer
 
 from pisub.cli import completion
 from pisub.cli.output import Cursor, Json, Limit, print_json, print_table, say
-from pisub.cli.summary import state_words, style_of, who
 from pisub.durations import format_duration
 from pisub.figures import count
 from pisub.runs.listing import Order, list_runs
+from pisub.runs.summary import state_words, style_of, who
 
 
 def list_(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from pisub.cli.output import columns, paint, say
-from pisub.cli.summary import progress_line, status_line, style_of
+from pisub.runs.summary import progress_line, status_line, style_of
 from pisub.store import Run
 from pisub.text import one_line
 

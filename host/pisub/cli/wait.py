@@ -7,9 +7,9 @@ import typer
 from pisub.cli import completion
 from pisub.cli.foreground import TIMED_OUT, attend, exit_code, report_state
 from pisub.cli.output import Json, paint, print_json, print_result
-from pisub.cli.summary import who
 from pisub.durations import parse_duration
 from pisub.runs.listing import RunPage
+from pisub.runs.summary import who
 from pisub.runs.waiting import settled
 from pisub.store import find_run
 
