@@ -7,9 +7,9 @@ import typer
 
 from pisub.cli import completion
 from pisub.cli.output import Cursor, Json, columns, paint, print_json, print_result
-from pisub.cli.summary import elapsed, next_steps, state_words, status_line, style_of
 from pisub.errors import PisubError
 from pisub.figures import usage_line
+from pisub.runs.summary import elapsed, next_steps, state_words, status_line, style_of
 from pisub.store import Run, RunFolder, inbox, match_run
 from pisub.text import one_line
 

@@ -2,12 +2,14 @@
 
 from pisub.frames.closing import closing_question, closing_verdict
 from pisub.frames.compose import Briefing, Frame, compose
-from pisub.frames.notes import CARRY_ON, handover, message_text, repair
+from pisub.frames.envelope import checked_body, message_text
+from pisub.frames.notes import CARRY_ON, handover, repair
 
 __all__ = [
     "CARRY_ON",
     "Briefing",
     "Frame",
+    "checked_body",
     "closing_question",
     "closing_verdict",
     "compose",

@@ -38,8 +38,3 @@ def handover(agent: str, conversation: Sequence[Text], size: int) -> str:
         "Any edits that it made are in the files already, so look before you repeat them. Your task follows it.\n\n"
         + head_and_tail(record, int(size / bytes_each))
     )
-
-
-def message_text(text: str, sender: str | None) -> str:
-    """A message as the child sees it."""
-    return text

@@ -13,6 +13,7 @@ from pisub.registry import Cli, cli_named
 from pisub.runs.plan import Job
 from pisub.store import Route, RunFolder
 
+SERVER_NAME = "pisub"
 _HANDOVER_BYTES = 200_000  # about 50,000 tokens, which leaves any current model room to work
 
 

@@ -1,15 +1,17 @@
 """Acts on a run that exists. Each function goes by the run's own files as they are at that moment."""
 
+import os
 import time
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from pisub.config import load_config
+from pisub import frames
+from pisub.config import Config, load_config
 from pisub.durations import parse_duration
 from pisub.errors import PisubError
-from pisub.registry import cli_named
-from pisub.runs.briefing import utf8
+from pisub.registry import all_clis, cli_named
+from pisub.runs import siblings
 from pisub.runs.delegation import calling_run, require_own
 from pisub.runs.launch import hand_over
 from pisub.runs.plan import Plan, Revive
@@ -19,8 +21,6 @@ from pisub.store import Run, RunFolder, find_run, inbox
 from pisub.store.catalog import mark_closed
 from pisub.store.log import Changed, log
 from pisub.store.signals import order
-
-MAX_MESSAGE = 4 << 20
 
 
 def stop(run: str) -> Run:
@@ -55,7 +55,9 @@ def extend(run: str, by: float | str) -> Run:
     return now
 
 
-def resume(run: str, task: str | None = None, *, agent: str | None = None, model: str | None = None) -> Run:
+def resume(
+    run: str, task: str | None = None, *, agent: str | None = None, model: str | None = None, sender: str | None = None
+) -> Run:
     """Carries on in the same native session, as a new attempt. A workflow runs again what did not succeed.
 
     Another `agent` is handed the session's visible text.
@@ -67,7 +69,8 @@ def resume(run: str, task: str | None = None, *, agent: str | None = None, model
     if now.kind == "workflow" and (task or agent or model):
         raise PisubError(f"{now.id} is a workflow, which resumes as it was. To follow up on one child, --fork it.")
     if task is not None:
-        _check_message(task)
+        sender = _sender(sender)
+        task = frames.message_text(_checked(task, sender), sender)
     elif now.state == "waiting" and not any(inbox.messages(RunFolder(each.id), "waiting") for each in now.walk()):
         raise PisubError(f"Run {now.id} asked a question. Reply with `pisub answer {now.id} TEXT`.")
     elif now.state == "succeeded" and now.verdict != "incomplete":
@@ -95,12 +98,13 @@ def answer(run: str, text: str, sender: str | None = None) -> Run:
 
 
 def _post(folder: RunFolder, text: str, sender: str | None, states: tuple[str, ...]) -> inbox.Message:
-    _check_message(text)
-    if caller := calling_run():
-        job = caller.request(Plan).job
-        if not (job and job.siblings and caller.root.id == folder.root.id and caller.id != folder.id):
-            require_own(folder)
-        sender = f"run {caller.id}"
+    if (caller := calling_run()) and caller.root.id == folder.root.id:
+        if "running" not in states:
+            raise PisubError(f"This is run {caller.id}. Only the caller of {caller.root.id} answers its questions.")
+        return siblings.post(caller, folder, text)
+    require_own(folder)
+    sender = _sender(sender)
+    text = _checked(text, sender)
     config = load_config(_still_there(folder.root.request(Plan)))
     with folder.gate():
         target = _addressee(folder.load(), states)
@@ -112,6 +116,14 @@ def _post(folder: RunFolder, text: str, sender: str | None, states: tuple[str, .
     if not heard:
         hand_over(Revive(config, folder.root.id, retry=False))
     return message
+
+
+def _sender(named: str | None) -> str | None:
+    """Who is writing, unless it is the user. An agent's shell gives the agent away."""
+    if caller := calling_run():
+        return f"run {caller.id}, the agent that started you"
+    agents = (cli.name for cli in all_clis(Config()) if cli.agent.calling_session(os.environ))
+    return named or next((f"{name}, the agent that supervises you" for name in agents), None)
 
 
 def _addressee(run: Run, states: tuple[str, ...]) -> Run:
@@ -149,8 +161,6 @@ def _still_there(plan: Plan) -> Path:
     return cwd
 
 
-def _check_message(text: str) -> None:
-    if not text.strip():
-        raise PisubError("The text is empty. Say something, or give `-` to read standard input.")
-    if len(utf8(text, "The text")) > MAX_MESSAGE:
-        raise PisubError(f"The text is longer than {MAX_MESSAGE:,} bytes. Put it in a file and name the file.")
+def _checked(text: str, sender: str | None) -> str:
+    inbox.check_size(text)
+    return frames.checked_body(text) if sender else text

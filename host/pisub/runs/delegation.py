@@ -1,16 +1,19 @@
 """What a child may do when it calls pisub itself, from a shell or through MCP."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 
 from pisub import files
-from pisub.agents.launch import ACCESS_LEVELS
+from pisub.agents.launch import ACCESS_LEVELS, Session
 from pisub.config import Config
 from pisub.errors import PisubError
 from pisub.runs.plan import Job, Plan, Terms
 from pisub.store import RunFolder, match_run
 
 RUN_VARIABLE = "PISUB_RUN"
+CALLER: ContextVar[Callable[[], Session] | None] = ContextVar("CALLER", default=None)
+"""Finds the session that `parent` means. A server sets it for each call, since its own variables are stale."""
 
 
 def calling_run() -> RunFolder | None:

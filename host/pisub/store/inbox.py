@@ -7,9 +7,11 @@ import msgspec
 from msgspec import Struct
 
 from pisub import files
+from pisub.errors import PisubError
 from pisub.store.folder import RunFolder
 
 Receipt = Literal["waiting", "delivered", "handled", "closed"]
+MAX_MESSAGE = 4 << 20
 
 
 class Message(Struct, frozen=True, kw_only=True):
@@ -27,6 +29,17 @@ def messages(folder: RunFolder, *receipts: Receipt) -> list[Message]:
     paths = sorted((folder.path / "inbox").glob("[0-9]*.json"))
     every = (msgspec.json.decode(path.read_bytes(), type=Message) for path in paths)
     return [message for message in every if not receipts or message.receipt in receipts]
+
+
+def check_size(text: str) -> None:
+    if not text.strip():
+        raise PisubError("The text is empty. Say something, or give `-` to read standard input.")
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise PisubError("The text is not valid UTF-8. Convert it first.") from None
+    if size > MAX_MESSAGE:
+        raise PisubError(f"The text is longer than {MAX_MESSAGE:,} bytes. Put it in a file and name the file.")
 
 
 def post(folder: RunFolder, text: str, sender: str | None) -> Message:

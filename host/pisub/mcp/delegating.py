@@ -1,0 +1,169 @@
+"""The tools that start work, wait for it and steer it."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from msgspec.structs import replace
+
+from pisub import flows, standby
+from pisub.agents import Access
+from pisub.durations import parse_duration
+from pisub.errors import PisubError
+from pisub.mcp.call import Call
+from pisub.mcp.results import Result, bounded, describe, present
+from pisub.mcp.tool import tool
+from pisub.runs import control as runs
+from pisub.runs.delegation import require_own
+from pisub.runs.landing import discard_run, land_run
+from pisub.runs.options import Options
+from pisub.runs.waiting import watch
+from pisub.store import Run, RunFolder, match_run
+
+LONGEST_WAIT = 24.0
+"""One CLI stops waiting for a call after about 30 s."""
+_MOST_RUNS = 32
+_SENDER = "the agent that supervises you"
+
+
+@tool("adds")
+def delegate(
+    call: Call,
+    profile: str | None = None,
+    task: str = "",
+    agent: str | None = None,
+    steps: tuple[str, ...] = (),
+    chain: bool = False,
+    workflow: str | None = None,
+    angles: tuple[str, ...] = (),
+    base: str | None = None,
+    model: str | None = None,
+    access: Access | None = None,
+    fork: str | None = None,
+    handoff: str | None = None,
+    verify: str | None = None,
+    land: Literal["review", "auto"] | None = None,
+    cwd: str | None = None,
+    timeout: str | None = None,
+) -> Result:
+    """Start subagents in the background, then call wait. Give profile (scout, planner, worker, reviewer, researcher,
+    oracle, plain) and a self-contained task; or steps, each "PROFILE[@AGENT]: TASK", run in parallel or as a chain
+    ({previous}); or workflow (parallel-review, review-loop...) with task as its focus. agent: a CLI, or a,b to spread
+    steps. fork "parent" shares this conversation. Writers get a worktree."""
+    options = Options(
+        agent=agent,
+        model=model,
+        access=access,
+        fork=fork,
+        handoff=handoff,
+        verify=verify,
+        land=land,
+        cwd=cwd,
+        timeout=timeout,
+    )
+    if sum(map(bool, (profile, steps, workflow))) != 1 or (steps and task):
+        raise PisubError("Give one of these: `profile` with a `task`, `steps`, or `workflow`.")
+    if (angles or base) and not workflow:
+        raise PisubError("`angles` and `base` are for a `workflow`. Leave them out.")
+    if workflow and ("/" in workflow or workflow.lower().endswith(".toml")):
+        # A file that is named by its path is trusted, and the model could have written it.
+        raise PisubError("Give a workflow by its name. inspect's view `profiles` lists them.")
+    if profile and agent and "," in agent:
+        steps, profile, options = _on_each(profile, task, agent), None, replace(options, agent=None)
+    try:
+        if profile:
+            run = call.policy.launch(profile, task, options)
+        else:
+            run = call.policy.approved(_planner(steps, chain, workflow, task, angles, base), options).start()
+    finally:
+        standby.start_ahead()
+    return _started(call, run)
+
+
+@tool("reads")
+def wait(call: Call, run: str = "", timeout: str | None = None) -> Result:
+    """Wait up to 25s, until a child ends or asks, and get its state and output. run: ids, or blank for all of yours."""
+    seconds = min(parse_duration(timeout or LONGEST_WAIT), LONGEST_WAIT)
+    client, names = call.client, run.replace(",", " ").split()
+    if len(names) > _MOST_RUNS:
+        raise PisubError(f"Wait for {_MOST_RUNS} runs at most.")
+    started = [folder for folder in map(RunFolder, dict.fromkeys(client.started)) if folder.exists()][:_MOST_RUNS]
+    folders = list(map(call.policy.visible, names)) or started or [call.policy.visible("last")]
+    for seen in watch(folders, seconds):
+        news = any(client.is_news(each) for one in seen for each in one.walk())
+        if news or call.over.is_set() or not any(one.live for one in seen):
+            break
+    # A child's siblings are the other steps of its workflow, and whatever else the caller started.
+    named = {folder.id for folder in folders}
+    others = [folder.load() for folder in started if folder.id not in named | {each.root.id for each in folders}]
+    workflows = {folder.root.id for folder in folders if folder.root.id not in named}
+    others += [child for each in sorted(workflows) for child in RunFolder(each).load().children]
+    finished = [other for other in others if not other.live and other.id not in named]
+    if not call.over.is_set():
+        for each in (*seen, *finished):
+            client.tell(each)
+
+    def render(room: int) -> Result:
+        asked = describe(seen[0], room) if len(seen) == 1 else {"runs": [describe(each, room) for each in seen]}
+        return asked | present({"also_finished": [describe(each, room) for each in finished[:_MOST_RUNS]]})
+
+    return bounded(render)
+
+
+@tool("adds")
+def send(call: Call, run: str, text: str) -> Result:
+    """Steer a running child, or follow up on one that has ended."""
+    own = call.client.run
+    folder = match_run(run) if own else None
+    if not (own and folder and folder.root.id == own.root.id):
+        folder = call.policy.steerable(run)
+        now = folder.load()
+        if now.kind == "child" and not now.live and now.state != "waiting" and folder.id == folder.root.id:
+            return _started(call, runs.resume(folder.id, text, sender=_SENDER))
+        call.client.started.append(folder.root.id)
+    message = runs.send(folder.id, text, _SENDER)
+    return {"id": folder.id, "message": message.number, "receipt": message.receipt}
+
+
+@tool("adds")
+def answer(call: Call, run: str, text: str) -> Result:
+    """Answer a waiting child's question."""
+    return _started(call, runs.answer(call.policy.steerable(run).id, text, _SENDER))
+
+
+@tool("destroys")
+def control(
+    call: Call, run: str, action: Literal["stop", "extend", "resume", "land", "discard"], by: str = "30m"
+) -> Result:
+    """Act on a run. extend takes by, such as 10m. land and discard need the user's setting."""
+    policy = call.policy
+    if action == "resume":
+        return _started(call, runs.resume(policy.steerable(run).id))
+    if action == "stop":
+        now = runs.stop(policy.own(run).id)
+    elif action == "extend":
+        now = runs.extend(policy.steerable(run).id, by)
+    else:
+        require_own(folder := policy.landable(run))
+        now = (land_run if action == "land" else discard_run)(folder.id)
+    call.client.tell(now)
+    left = now.live and now.deadline and round(now.deadline - time.time())
+    return bounded(partial(describe, now)) | present({"seconds_left": left})
+
+
+def _started(call: Call, run: Run) -> Result:
+    call.client.started.append(run.id)
+    return bounded(partial(describe, run))
+
+
+def _on_each(profile: str, task: str, agents: str) -> tuple[str, ...]:
+    return tuple(f"{profile}@{''.join(agent.split())}: {task}" for agent in agents.split(",") if agent.strip())
+
+
+def _planner(
+    steps: tuple[str, ...], chain: bool, workflow: str | None, focus: str, angles: tuple[str, ...], base: str | None
+) -> Callable[[Options], flows.Planned]:
+    if workflow:
+        return partial(flows.plan_flow, workflow, [focus] if focus else [], angles=angles, base=base)
+    return partial(flows.plan_chain if chain else flows.plan_parallel, steps)

@@ -1,0 +1,232 @@
+"""The most that a model may do through MCP, or a paired device through the web page: the config's `[parents]`.
+
+Both act outside any sandbox. So the checks are made on the finished plan, whichever file or option asked for what.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pisub.agents import Session
+from pisub.agents.launch import ACCESS_LEVELS
+from pisub.config import Config, load_config
+from pisub.errors import PisubError
+from pisub.places import project_root
+from pisub.registry import cli_named
+from pisub.runs.launch import start
+from pisub.runs.listing import list_runs
+from pisub.runs.options import Options
+from pisub.runs.plan import Job, Plan, Terms
+from pisub.runs.resolve import plan_child, working_folder
+from pisub.store import Run, RunFolder, find_run, run_of_session
+
+
+class _Planned(Protocol):
+    @property
+    def plan(self) -> Plan: ...
+
+
+P = TypeVar("P", bound=_Planned)
+
+
+class _Single(Struct, frozen=True):
+    plan: Plan
+    options: Options
+    config: Config
+
+
+class _Part(Struct, frozen=True):
+    """A workflow, or a loop, stage or step in one, as far as the policy is concerned."""
+
+    blocks: tuple["_Part", ...] = ()
+    stages: tuple["_Part", ...] = ()
+    steps: tuple["_Part", ...] = ()
+    job: Job | None = None
+    terms: Terms = Terms()
+    folder: str = "."
+
+    def children(self) -> Iterator["_Part"]:
+        yield from [self] if self.job else []
+        for part in (*self.blocks, *self.stages, *self.steps):
+            yield from part.children()
+
+
+class Policy:
+    """For a caller that works in `cwd`. Make one for each request, so that it follows the config.
+
+    A `person` may also land and discard, and steer a run whose terms the user chose.
+    """
+
+    def __init__(self, cwd: Path, config: Config | None = None, *, person: bool = False) -> None:
+        self.cwd = cwd.resolve()
+        self.project = project_root(self.cwd)
+        self.config = config or load_config(self.cwd)
+        self.rules = self.config.parents
+        self._person = person
+        self._folders = [self.project, *(self._real(folder, self.project) for folder in self.rules.folders)]
+
+    def launch(self, profile: str, task: str, options: Options) -> Run:
+        """Starts one child in the background."""
+
+        def plan(allowed: Options) -> _Single:
+            config = load_config(working_folder(allowed))
+            return _Single(plan_child(profile, task, allowed, config), allowed, config)
+
+        single = self.approved(plan, options)
+        return start(single.plan, single.options, single.config)
+
+    def approved(self, plan: Callable[[Options], P], options: Options) -> P:
+        """What `plan` makes of the options, once its writers have a worktree and all of it is within the policy."""
+        options = self._anchored(options)
+        planned = plan(options)
+        if self.rules.worktree and not options.worktree and planned.plan.access != "read":
+            self._check_access(planned.plan)
+            self._require_git(planned.plan)
+            planned = plan(replace(options, worktree=True))
+        self._check_access(planned.plan)
+        self._check_terms(planned.plan)
+        for session in {s for part in _children(planned.plan) if part.job for s in (part.job.fork, part.job.handoff)}:
+            if session:
+                self.require_history(session.agent, session.id, partial(self._folder_of, session))
+        return planned
+
+    def visible(self, run: str) -> RunFolder:
+        """The run, if the caller may read it. `last` is the latest in the caller's own project."""
+        return self._find(run) if self.rules.all_history else self.own(run)
+
+    def own(self, run: str) -> RunFolder:
+        """The run, if it is in the caller's project, which is enough to stop it."""
+        folder = self._find(run)
+        if not self._launched_here(folder):
+            raise _refusal(f"Run {folder.id} belongs to another project", "folders")
+        return folder
+
+    def steerable(self, run: str) -> RunFolder:
+        """The run, if the caller may make it do more: send, answer, resume or extend."""
+        folder = self.own(run)
+        plan = folder.root.request(Plan)
+        try:
+            self._check_access(plan)
+            if not self._person:
+                self._check_terms(plan)
+        except PisubError as error:
+            raise PisubError(f"Run {folder.id} can be steered only from the command line. {error}") from None
+        return folder
+
+    def landable(self, run: str) -> RunFolder:
+        """The run, if the caller may land or discard its work. A model that could would need no automatic landing."""
+        folder = self.own(run)
+        if not (self._person or self.rules.auto_land):
+            what = (
+                f"Only the user may land or discard work, with `pisub land {folder.id}` or `pisub discard {folder.id}`"
+            )
+            raise _refusal(what, "auto_land")
+        return folder
+
+    def history_folder(self, asked: str | None = None) -> str | None:
+        """Where to search: the project, the folder asked for, or with `all` everywhere."""
+        folder = None if asked == "all" else self._real(asked or self.project, self.cwd)
+        if not (self.rules.all_history or (folder and self.covers(folder))):
+            raise _refusal("Only this project's history can be searched", "all_history")
+        return str(folder) if folder else None
+
+    def require_history(self, agent: str, session_id: str, cwd: Callable[[], str | None]) -> None:
+        """Refuses another project's session. `cwd` gives the folder that its journal names."""
+        if self.rules.all_history:
+            return
+        run = run_of_session(agent, session_id)  # its journal may name a worktree
+        if not ((run and self._launched_here(run)) or self.covers(cwd())):
+            raise _refusal(f"Session {session_id} belongs to another project", "all_history")
+
+    def covers(self, path: Path | str | None) -> bool:
+        return bool(path and Path(path).is_absolute() and any(map(Path(path).resolve().is_relative_to, self._folders)))
+
+    def _launched_here(self, run: RunFolder) -> bool:
+        return self.covers(run.root.request(Plan).cwd)
+
+    def _find(self, run: str) -> RunFolder:
+        name, dot, child = run.strip().lower().partition(".")
+        if name != "last":
+            return find_run(run)
+        if not (latest := list_runs(project=self.project, order="newest", limit=1).runs):
+            raise PisubError("This project has no runs yet.")
+        return find_run(latest[0].id + dot + child)
+
+    def _anchored(self, options: Options) -> Options:
+        """Paths are checked before planning reads anything there."""
+        changes: dict[str, Any] = {"cwd": self._inside(options.cwd or self.cwd)}
+        if options.schema:
+            changes["schema"] = self._inside(options.schema)
+        if not (self.rules.auto_land or options.land == "auto"):
+            changes["land"] = "review"  # which also withholds `land_self`
+        for name in ("fork", "handoff"):
+            if getattr(options, name) == "last":
+                changes[name] = self._find("last").id
+        return replace(options, **changes)
+
+    def _inside(self, path: Path | str) -> Path:
+        if not self.covers(real := self._real(path, self.cwd)):
+            raise _refusal(f"{real} is outside the project {self.project}", "folders")
+        return real
+
+    @staticmethod
+    def _real(path: Path | str, base: Path) -> Path:
+        try:
+            return (base / Path(path).expanduser()).resolve()
+        except (RuntimeError, ValueError) as error:
+            raise PisubError(f"{str(path)!r} is not a usable path: {error}.") from None
+
+    def _check_access(self, plan: Plan) -> None:
+        if ACCESS_LEVELS.index(plan.access) > ACCESS_LEVELS.index(self.rules.access):
+            raise _refusal(
+                f"{plan.name} would have {plan.access} access, and {self.rules.access} is the most", "access"
+            )
+        for folder in {part.folder for part in _children(plan)} | {"."}:
+            self._inside(Path(plan.cwd, folder))
+
+    def _check_terms(self, plan: Plan) -> None:
+        children = _children(plan)
+        for terms in (plan.terms, *(part.terms for part in children)):
+            if terms.verify and terms.verify not in self.rules.verify:
+                known = ", ".join(f"`{command}`" for command in self.rules.verify) or "none"
+                raise _refusal(f"`{terms.verify}` is not among the verify commands allowed ({known})", "verify")
+            if terms.output:
+                raise PisubError(f"{plan.name} would write {terms.output}, which only the command line may ask for.")
+        # Within a workflow's own worktree, a step's work goes no further than that.
+        for part in [_Part(terms=plan.terms)] if plan.terms.worktree and not plan.job else children:
+            lands = part.terms.land == "auto" or (part.job and part.job.tools == "child-automatic")
+            if lands and part.terms.worktree and not self.rules.auto_land:
+                raise _refusal(f"{plan.name} would land its work without a review", "auto_land")
+            if part.job and part.job.access != "read" and self.rules.worktree and not part.terms.worktree:
+                raise _refusal(f"{plan.name} would write outside a worktree", "worktree")
+
+    def _require_git(self, plan: Plan) -> None:
+        from pisub.worktrees import repository
+
+        if not repository(Path(plan.cwd)):
+            raise _refusal(f"{plan.name} writes, so it needs a worktree, and {plan.cwd} is not in git", "worktree")
+
+    def _folder_of(self, session: Session) -> str | None:
+        from pisub.journals.sources import source_at
+        from pisub.journals.transcript import Transcript
+
+        cli = cli_named(session.agent, self.config)
+        transcript = Transcript(cli, source_at(cli, session.journal, session.id))
+        transcript.turns()
+        return transcript.about.cwd
+
+
+def _children(plan: Plan) -> list[_Part]:
+    """Every child that the launch has run or may yet run."""
+    if plan.job:
+        return [_Part(job=plan.job, terms=plan.terms)]
+    return list(msgspec.convert(msgspec.to_builtins(plan.flow), _Part).children())
+
+
+def _refusal(what: str, setting: str) -> PisubError:
+    return PisubError(f"Refused: {what}. Only the user can change that, with the setting parents.{setting}.")
