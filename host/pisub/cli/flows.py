@@ -15,7 +15,7 @@ from pisub.flows import Planned
 from pisub.runs.options import Options
 
 
-@completion._completing
+@completion.completing
 def _workflows() -> Iterable[str]:
     from pisub.profiles.prompts import list_prompt_files
 

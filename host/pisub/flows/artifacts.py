@@ -1,7 +1,6 @@
 """The files of a launch: those that its children may read, and what the host must remember for a resume."""
 
 import hashlib
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,12 +30,11 @@ class Artifacts:
         """It is named for its content, so a task that names it changes when the text does."""
         return self.keep(digest(text) + suffix, text)
 
-    async def remembered(self, key: str, kind: type[T], compute: Callable[[], Awaitable[T]]) -> T:
-        """What was computed under this key by any supervisor of the launch."""
+    def recall(self, key: str, kind: type[T]) -> T | None:
+        """What any supervisor of the launch remembered under this key."""
         path = self._memory / f"{key}.json"
-        if path.exists():
-            return msgspec.json.decode(path.read_bytes(), type=kind)
-        value = await compute()
-        files.make_private_dir(self._memory)
-        files.replace(path, msgspec.json.encode(value))
+        return msgspec.json.decode(path.read_bytes(), type=kind) if path.exists() else None
+
+    def remember(self, key: str, value: T) -> T:
+        files.replace(files.make_private_dir(self._memory) / f"{key}.json", msgspec.json.encode(value))
         return value

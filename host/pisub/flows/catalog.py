@@ -27,9 +27,12 @@ def find_workflow(name: str, cwd: Path) -> Definition:
         path = Path(name).expanduser()
         real = path.parent.resolve() / path.name
         in_project = real.is_relative_to(project_root(cwd) / PROJECT_FOLDER)
-        return read_workflow(path, trusted=not in_project or vouches_for(real, cwd))
+        workflow = read_workflow(path)
+        return replace(workflow, trusted=not in_project or vouches_for(real, cwd, workflow.text))
     found = find_prompt_file(name, ".toml", cwd)
-    return replace(read_workflow(found.path, trusted=found.trusted), name=found.name, notices=found.notices)
+    workflow = read_workflow(found.path)
+    trusted = found.layer != "project" or vouches_for(found.path, cwd, workflow.text)
+    return replace(workflow, name=found.name, trusted=trusted, notices=found.notices)
 
 
 def list_workflows(cwd: Path) -> tuple[list[Summary], list[str]]:

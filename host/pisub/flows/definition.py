@@ -24,6 +24,7 @@ class StepSpec(Struct, frozen=True, kw_only=True):
     each: Slot | None = None
     max: int = 1
     save: bool = False
+    verdict: bool | None = None
     options: dict[str, Any] = {}
     """Launch options, by their names in `Options`."""
     schema: str | None = None

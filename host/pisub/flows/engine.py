@@ -7,7 +7,6 @@ its input, a finished one returns at once, and whatever the host itself computed
 import json
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -48,6 +47,7 @@ class _Engine:
 
     async def run(self) -> None:
         blocks, announced = self._flow.blocks, 0
+        self._team.launch.reviews = any(stage.reviews for stage in self._flow.stages())
         for number, block in enumerate(blocks):
             if isinstance(block, Loop):
                 await self._loop(block)
@@ -96,16 +96,26 @@ class _Engine:
             ledger.conclude(report(rounds, loop.rounds, why), loop.name)
 
     async def _verify(self, command: str, key: str) -> Verification:
-        check = partial(self._team.verify, command, self._cwd)
-        return await self._artifacts.remembered(f"check-{key}-{self._files}", Verification, check)
+        key = f"check-{key}-{self._files}"
+        if check := self._artifacts.recall(key, Verification):
+            return check
+        check = await self._team.verify(command, self._cwd)
+        # While no step writes, a pass also stands for the launch's own closing check.
+        self._team.launch.stage(verification=None if check.exit_code else check)
+        return self._artifacts.remember(key, check)
 
     async def _is_due(self, stage: Stage) -> bool:
         if any(verdict != self.ledger.verdict for verdict in stage.verdicts):
             return False
         if _reads_diff(stage):
-            describe = partial(anyio.to_thread.run_sync, describe_changes, self._cwd, self._flow.base, self._artifacts)
-            self.ledger.values["diff"] = await self._artifacts.remembered(f"diff-{self._files}", str, describe)
-            if not self.ledger.values["diff"]:
+            now = await anyio.to_thread.run_sync(describe_changes, self._cwd, self._flow.base, self._artifacts)
+            shown = self._artifacts.recall(f"diff-{self._files}", str)
+            if shown is None:
+                shown = self._artifacts.remember(f"diff-{self._files}", now)
+            self.ledger.values["diff"] = shown
+            # What a verify command leaves behind cannot be told from the user's edits.
+            self.ledger.stale = shown != now and not self._team.launch.plan.terms.verify
+            if not shown:
                 self.ledger.nothing_to_review()
         return not self.ledger.stopped
 
@@ -129,6 +139,7 @@ class _Engine:
         for result in results:
             if result.step.writes_in_place:
                 self._files = digest(self._files, result.run.id, str(result.run.ended))
+                self._team.launch.stage(verification=None)
         return results
 
     def _with_items(self, stage: Stage) -> list[tuple[Step, str | None]]:

@@ -41,6 +41,7 @@ class _Values(Struct):
     each: str
     max: Count
     save: bool
+    verdict: bool
     agent: str
     model: str
     effort: str
@@ -61,11 +62,11 @@ class _Values(Struct):
 _OPTIONS = _Values.__struct_fields__[_Values.__struct_fields__.index("agent") :]
 _FAILURE = ("keep_going", "fail_fast")
 _TOP = ("version", "description", "needs_focus", "steps", *_FAILURE, *_OPTIONS)
-_STEP = ("name", "label", "profile", "task", "angles", "each", "max", "save", *_OPTIONS)
+_STEP = ("name", "label", "profile", "task", "angles", "each", "max", "save", "verdict", *_OPTIONS)
 _STAGE = ("name", "phase", "when", *_FAILURE)
 
 
-def read_workflow(path: Path, *, trusted: bool = True) -> Definition:
+def read_workflow(path: Path) -> Definition:
     text = read_user_file(path)
     written = parse_toml(text, path)
     with located(path, text):
@@ -82,7 +83,6 @@ def read_workflow(path: Path, *, trusted: bool = True) -> Definition:
             options=_options(top, path),
             path=path,
             text=text,
-            trusted=trusted,
         )
         check_references(workflow)
     return workflow
@@ -128,11 +128,11 @@ def _step(table: Table, place: Place, path: Path) -> StepSpec:
         return StepSpec(
             place=place,
             profile=table["profile"].strip(),
-            task=split_task(table["task"]),
+            task=split_task(table["task"], each="each" in table, angles="angles" in table, looping="loop" in place),
             each=slot_named(table["each"].strip("{} ")) if "each" in table else None,
             options=_options(table, path),
             schema=None if schema is None else _inline_schema(schema),
-            **{key: table[key] for key in ("name", "label", "angles", "max", "save") if key in table},
+            **{key: table[key] for key in ("name", "label", "angles", "max", "save", "verdict") if key in table},
         )
 
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from pisub.errors import PisubError
 from pisub.flows.catalog import find_workflow
-from pisub.flows.definition import Definition, StageSpec, StepSpec, located
+from pisub.flows.definition import Definition, StageSpec, StepSpec
 from pisub.flows.placeholders import split_at_previous
 from pisub.flows.planning import Arguments, Planned, plan_workflow
-from pisub.flows.references import check_references
 from pisub.runs.options import Options
 from pisub.runs.resolve import working_folder
 from pisub.text import one_line
@@ -23,9 +22,8 @@ def plan_chain(steps: Sequence[str], options: Options | None = None, *, keep_goi
     """Children one after another. `{previous}` in a task is the output of the step before."""
     specs = _typed_steps(steps, chained=True)
     stages = tuple(StageSpec(place=step.place, steps=(step,), keep_going=keep_going) for step in specs)
-    workflow = Definition(name="chain", blocks=stages)
-    with located(None, ""):
-        check_references(workflow)
+    notices = ("The first step has none before it, so its {previous} stays as text.",) * ("{previous}" in steps[0])
+    workflow = Definition(name="chain", blocks=stages, notices=notices)
     return plan_workflow(workflow, Arguments(), options or Options(), _task(steps))
 
 
@@ -70,6 +68,6 @@ def _typed_step(text: str, number: int, chained: bool) -> StepSpec:
     return StepSpec(
         place=("steps", number),
         profile=profile,
-        task=split_at_previous(task) if chained else (task,),
+        task=split_at_previous(task) if chained and number else (task,),
         options={name: value for name, value in (("agent", agent), ("model", model)) if value},
     )

@@ -15,6 +15,8 @@ class Ledger:
         self.output: str | None = None
         self.stopped = ""
         """Why no further step runs."""
+        self.stale = False
+        """The reviewers were shown a diff from before a resume, and somebody else has changed the files since."""
         self._results: list[Result] = []
         self._reviews: list[Result] = []
         """Those that the verdict rests on."""
@@ -39,7 +41,8 @@ class Ledger:
             # No later review makes up for one that is missing.
             kept = [each for each in self._reviews if not self._outdated or each.verdict == "incomplete"]
             self._reviews, self._outdated = kept + reviews, False
-        self._outdated |= any(result.step.writes_in_place for result in results)
+        if any(result.step.writes_in_place for result in results):
+            self._outdated, self.stale = True, False
         failed = [result for result in results if not result.succeeded and result.run.state != "waiting"]
         if any(result.run.state == "waiting" for result in results):
             self.stopped = "a decision is yours to make"
@@ -81,15 +84,18 @@ class Ledger:
             named = [f"{result.who} ({result.run.id}): {result.trouble}" for result in troubled[:_NAMED]]
             named += [f"{len(troubled) - _NAMED} more did not succeed."] if len(troubled) > _NAMED else []
             error = " ".join([*named, f"`pisub resume {run_id}` runs again what did not succeed."])
-        return Outcome(state, self._closing(), error, verdict=self.verdict)
+        elif self.stale and self.verdict == "pass":
+            error = "The files have changed since this review began. Launch it again."
+        verdict = "incomplete" if error and self.verdict == "pass" else self.verdict
+        return Outcome(state, self._closing(verdict), error, verdict=verdict, structured=self._is_json)
 
-    def _closing(self) -> str | None:
+    def _closing(self, verdict: Verdict | None) -> str | None:
         """The last output, and after it what only the host can say. Structured output stays as it is."""
         saved = [f"- {result.file}" for result in self._results if result.file]
-        if self._is_json or self.output is None or not (saved or self.verdict):
+        if self._is_json or self.output is None or not (saved or verdict):
             return self.output
         parts = [without_verdict(self.output), saved and "\n".join(["Files:", *saved])]
-        if self.verdict:
+        if verdict:
             since = " Files were changed after that." if self._outdated and self._results[-1].step.writes else ""
-            parts.append(f"Reviewers: {tally(self._reviews)}.{since}\nVERDICT: {self.verdict}")
+            parts.append(f"Reviewers: {tally(self._reviews)}.{since}\nVERDICT: {verdict}")
         return "\n\n".join(part for part in parts if isinstance(part, str) and part)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 _FIELDS = r"(?:\.[\w-]++)*+"
-_NAME = rf"(?:(?:previous|outputs|item){_FIELDS}|angle|focus|diff|checks|round)"
+_EVERYWHERE = (f"previous{_FIELDS}", rf"outputs\.[\w-]++{_FIELDS}", "focus", "diff")
 
 
 class Slot(Struct, frozen=True):
@@ -28,11 +28,12 @@ def slot_named(name: str) -> Slot:
     return Slot(".".join(words[:size]), tuple(words[size:]))
 
 
-def split_task(task: str) -> tuple[Part, ...]:
-    """Doubled braces, as in `{{diff}}`, give a placeholder's own spelling. All other braces are text."""
+def split_task(task: str, *, each: bool, angles: bool, looping: bool) -> tuple[Part, ...]:
+    """Braces around anything that has no meaning in this step are text. So is a doubled pair, less one of them."""
+    names = "|".join([*_EVERYWHERE, *[f"item{_FIELDS}"] * each, *["angle"] * angles, *["round", "checks"] * looping])
     parts: list[Part] = []
     end = 0
-    for match in re.finditer(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}", task):
+    for match in re.finditer(rf"\{{(\{{(?:{names})\}})\}}|\{{({names})\}}", task):
         parts += [task[end : match.start()], match[1] or slot_named(match[2])]
         end = match.end()
     return (*parts, task[end:])

@@ -157,10 +157,8 @@ def _blocks(
 
 
 def _base(cwd: Path, base: str | None, in_worktree: bool) -> str | None:
-    from pisub.worktrees.git import Git, required_repository
-    from pisub.worktrees.review import _merge_base
+    from pisub.worktrees import review_base
 
-    git = Git(required_repository(cwd, "A review of changes"))
-    if not (commit := git.commit_of("HEAD") if base is None else _merge_base(git, base)) and in_worktree:
+    if not (commit := review_base(cwd, base)) and in_worktree:
         raise PisubError("A review in a worktree needs a commit to compare with. Make one, or leave out --worktree.")
     return commit

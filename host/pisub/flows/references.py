@@ -46,14 +46,6 @@ def _check_step(step: StepSpec, visible: Sources, earlier: Sources, looping: boo
             raise Mistake((*step.place, "each"), 'each names an earlier list, such as `each = "outputs.plan.files"`.')
         _check_output(step.each, step, "each", earlier, structured=True)
     for slot in slots(step.task):
-        lacking = {
-            "item": not step.each and "`each`",
-            "angle": not step.angles and "`angles`",
-            "round": not looping and "a loop around the step",
-            "checks": not looping and "a loop around the step",
-        }.get(slot.source)
-        if lacking:
-            raise Mistake((*step.place, "task"), f"{slot} needs {lacking}. For the text itself, write {{{slot}}}.")
         if slot.source.startswith("outputs") or (slot.source == "previous" and not (looping and not slot.fields)):
             _check_output(slot, step, "task", visible, structured=bool(slot.fields))
     for key, source, used in (("each", "item", step.each), ("angles", "angle", step.angles)):
@@ -66,7 +58,7 @@ def _check_step(step: StepSpec, visible: Sources, earlier: Sources, looping: boo
 def _check_output(slot: Slot, step: StepSpec, key: str, sources: Sources, structured: bool) -> None:
     place = (*step.place, key)
     if slot.source == "previous" and "previous" not in sources:
-        raise Mistake(place, f"{slot} stands for the step before, and there is none. Take it out.")
+        raise Mistake(place, f"{slot} stands for the step before, and there is none. For the text, write {{{slot}}}.")
     if slot.source not in sources:
         names = [name.removeprefix("outputs.") for name in sources if name != "previous"]
         way_out = "" if names else "Give an earlier step that `name`."

@@ -23,7 +23,7 @@ class Result(Struct, frozen=True):
     @property
     def verdict(self) -> Verdict | None:
         """A reviewer's own word counts only if it ended well."""
-        if not self.step.job.verdict:
+        if not self.step.job.verdict or self.run.state == "waiting":
             return None
         return (self.succeeded and self.run.verdict) or "incomplete"
 
@@ -35,7 +35,7 @@ class Result(Struct, frozen=True):
     def trouble(self) -> str:
         if self.succeeded:
             return "It gave no verdict." if self.verdict == "incomplete" else ""
-        return self.run.error or f"It is {self.run.state}."
+        return self.run.error or ("" if self.run.question else f"It is {self.run.state}.")
 
 
 def overall(verdicts: Iterable[Verdict | None]) -> Verdict | None:

@@ -37,8 +37,9 @@ class Resolver:
             with at(*spec.place, "profile"):
                 if spec.profile not in self._profiles:
                     self._profiles[spec.profile] = find_profile(spec.profile, self._cwd, config)
-                if not workflow.trusted and self._writes(spec, self._profiles[spec.profile]):
-                    raise _needs_trust("a step that writes")
+                profile = self._profiles[spec.profile]
+                if not workflow.trusted and (profile.web or self._writes(spec, profile)):
+                    raise _needs_trust("a step with the web" if profile.web else "a step that writes")
             with at(*spec.place):
                 check_trust(workflow, spec.options, self._cwd)
         self._cast = Cast(options, config, {profile.name.lower() for profile in self._profiles.values()})
@@ -124,6 +125,10 @@ class Resolver:
         job, notices = self._jobs[spec.profile, options]
         if spec.schema and not job.schema:
             job = replace(job, schema=spec.schema, verdict=False)
+        if spec.verdict and job.schema:
+            raise PisubError("An answer is either JSON or ends in a verdict. Take out the schema, or `verdict`.")
+        if spec.verdict is not None:
+            job = replace(job, verdict=spec.verdict)
         task = self._task(spec, angle)
         check_task(job, spelled(task), self._config)
         several = bool(angle or spec.each)
