@@ -14,7 +14,7 @@ from pisub.errors import PisubError
 from pisub.history.schema import FORMAT, SCHEMA
 from pisub.places import cache_dir
 
-DAMAGE = (apsw.CorruptError, apsw.NotADBError)
+_DAMAGE = (apsw.CorruptError, apsw.NotADBError)
 _PREFIX = "generation-"
 _idle: list["Index"] = []
 
@@ -107,7 +107,7 @@ def guarded(index: Index) -> Iterator[None]:
     """Turns SQLite's errors into `Damaged`, or into one that a user can act on."""
     try:
         yield
-    except DAMAGE:
+    except _DAMAGE:
         raise index.condemn() from None
     except apsw.SQLError as error:
         if "no such table" not in str(error) and "vtable constructor" not in str(error):
@@ -139,7 +139,7 @@ def sweep() -> None:
     _drop_idle(keep)
     for folder in index_dir().glob(f"{_PREFIX}*"):
         if folder != keep:
-            with suppress(OSError), open_folder(folder) as descriptor:
+            with suppress(OSError), _open_folder(folder) as descriptor:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 for name in os.listdir(descriptor):
                     os.unlink(name, dir_fd=descriptor)
@@ -147,7 +147,7 @@ def sweep() -> None:
 
 
 @contextmanager
-def open_folder(folder: Path) -> Iterator[int]:
+def _open_folder(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
     try:
         yield descriptor
@@ -170,7 +170,7 @@ def writer_lock(waiting: Callable[[], None]) -> Iterator[None]:
                 break
             except apsw.BusyError:
                 waiting()
-            except DAMAGE:
+            except _DAMAGE:
                 os.truncate(path, 0)  # it never holds anything
         yield
     finally:
@@ -184,6 +184,7 @@ def _take() -> Index | None:
                 index = _idle.pop()
                 if index.folder == folder and index.pid == os.getpid():
                     return index
+                index.close()
         try:
             return Index(folder)
         except (FileNotFoundError, apsw.CantOpenError) as error:
@@ -197,6 +198,7 @@ def _drop_idle(keep: Path | None) -> None:
         if index.folder != keep:
             with suppress(ValueError):
                 _idle.remove(index)
+                index.close()
 
 
 def _connect(path: Path, create: bool) -> apsw.Connection:

@@ -11,7 +11,9 @@ from pisub.journals.cleaning import clean, unescaped
 Span = tuple[int, int]
 WIDTH = 200
 _LEAD = 50
+_REACH = 5 * WIDTH  # what is read for one line, since indentation collapses
 _WINDOW, _OVERLAP = 1_500, 300
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
 _LETTER = r"[^\x00-/:-`{-\x7f]"  # in folded, lower-case text
 
 
@@ -25,13 +27,13 @@ class Highlighter:
         at = self._best_place(text)
         start = max(at - 3 * _LEAD, 0)
         lead = " ".join(clean(text[start:at] + "|").split())[:-1]
-        rest = " ".join(clean(text[at : at + 8 * WIDTH]).split())
+        rest = " ".join(clean(text[at : at + _REACH]).split())
         if start or len(lead) > _LEAD:
             lead = lead[-_LEAD:]
             lead = "…" + lead[lead.find(" ", 0, _LEAD // 2) + 1 :]
         line = lead + rest
         spans = sorted(span for found in self._spans(line) for span in found if span[0] < WIDTH)
-        if len(line) > WIDTH or at + 8 * WIDTH < len(text):
+        if len(line) > WIDTH or at + _REACH < len(text):
             gap = line.rfind(" ", WIDTH - 20, WIDTH + 1)
             line = line[: gap if gap > 0 else WIDTH] + "…"
             spans = [(left, min(right, len(line) - 1)) for left, right in spans if left < len(line) - 1]
@@ -65,10 +67,17 @@ class Highlighter:
             return []
         folded = data.decode()
         found = [[match.span() for match in pattern.finditer(folded)] for pattern in patterns]
-        if text.isascii() or all(len(FOLDED[ord(character)]) == 1 for character in set(text)):
+        if text.isascii() or all(len(FOLDED[ord(character)]) == 1 for character in _BEYOND_ASCII.findall(text)):
             return found
         ends = list(accumulate(len(FOLDED[ord(character)]) for character in text))
-        return [[(bisect_right(ends, left), bisect_left(ends, right) + 1) for left, right in each] for each in found]
+        # A span takes in what follows it and folds to nothing, such as a combining accent.
+        return [
+            [
+                (bisect_right(ends, left), max(bisect_left(ends, right) + 1, bisect_right(ends, right)))
+                for left, right in spans
+            ]
+            for spans in found
+        ]
 
 
 def _pattern(phrase: Phrase) -> re.Pattern[str]:

@@ -73,7 +73,7 @@ class Batch(Struct, gc=False):
     facts: Facts | None = None
     last: bool = False
     failed: bool = False
-    """It could not be read, which may pass, so it is tried again by the next refresh."""
+    """It could not be read for a reason that may pass, so the next refresh tries again."""
 
 
 def extract(job: Job) -> Iterator[Batch]:
@@ -84,7 +84,8 @@ def extract(job: Job) -> Iterator[Batch]:
     except Exception as error:
         why = error.strerror if isinstance(error, OSError) and error.strerror else f"{type(error).__name__}: {error}"
         facts = Facts(problem=well_formed(f"it cannot be read: {why}"))
-        yield Batch(job.id, restart=True, facts=facts, last=True, failed=True)
+        passing = bool(job.source.part) or (isinstance(error, OSError) and not isinstance(error, PermissionError))
+        yield Batch(job.id, restart=True, facts=facts, last=True, failed=passing)
 
 
 class _Extraction:

@@ -27,7 +27,8 @@ Progress = Callable[[int, int], None]
 
 _IN_THREAD = 4 << 20  # more than this goes to a process, which can use all cores and keeps this one responsive
 _GRACE = 0.05
-_LOOKS_APART = 20  # a resident process spends at most a twentieth of its time looking for changes
+_CHEAP_LOOK = 0.003
+_LOOKS_APART = 20  # where a look for changes is not cheap, a resident process gives it a twentieth of its time
 
 
 class Status(Struct, frozen=True):
@@ -96,7 +97,7 @@ def _look(clis: Sequence[Cli], deep: bool) -> tuple[Survey, str]:
 
 def _catch_up(clis: Sequence[Cli], progress: Progress | None, deep: bool, rebuild: bool, purge: bool) -> Survey:
     found, mark = _look(clis, deep)
-    if found.behind or rebuild or purge:
+    if found.due or rebuild or purge:
         from pisub.history.ingest import ingest
 
         report = progress or (lambda done, total: None)
@@ -159,8 +160,9 @@ class _Resident:
             self.forget()
             found, _ = _look(clis, True)
             self._troubled = bool(found.problems)
-            if not found.behind:
-                self._valid_until = began + (time.thread_time() - spent) * _LOOKS_APART
+            if not found.due:
+                cost = time.thread_time() - spent
+                self._valid_until = began + cost * _LOOKS_APART if cost > _CHEAP_LOOK else 0
                 return False, self._troubled
             thread = self._thread = threading.Thread(target=self._work, args=(clis, found), daemon=True)
             thread.start()
@@ -175,7 +177,7 @@ class _Resident:
                 return
             import subprocess
 
-            argv = [sys.executable, "-P", "-m", "pisub.history"]
+            argv = [sys.executable, "-P", "-m", "pisub.history", str(os.getpid())]
             done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
             if done.returncode:
                 raise PisubError(done.stderr.strip().rpartition("\n")[2] or "Indexing was killed. Try again.")

@@ -43,6 +43,7 @@ class Selection:
     def __init__(self, scope: Scope, index: Index | None, agents: list[str]) -> None:
         self.bindings: dict[str, Any] = {}
         self._windows: dict[tuple[str, str], list[Window]] = {}
+        self._any_runs = os.path.isdir(state_dir())
         self._only: set[str] | None = None
         self.needs_run = scope.runs or scope.run is not None
         sources: list[str] = []
@@ -74,7 +75,7 @@ class Selection:
     def windows(self, agent: str, session: str, subagent_of: str | None) -> list[Window]:
         """The attempts that worked in a session. A CLI's own subagent works within its parent's."""
         if (agent, session) not in self._windows:
-            self._windows[agent, session] = _attempts(agent, session)
+            self._windows[agent, session] = _attempts(agent, session) if self._any_runs else []
         return self._windows[agent, session] or (self.windows(agent, subagent_of, None) if subagent_of else [])
 
     def run_at(self, agent: str, session: str, subagent_of: str | None, time: int) -> str | None:
@@ -116,8 +117,6 @@ def projects(index: Index) -> dict[str, str]:
 
 
 def _attempts(agent: str, session: str) -> list[Window]:
-    if not os.path.isdir(state_dir()):  # spares a search the import
-        return []
     from pisub.store import run_of_session
 
     try:

@@ -24,10 +24,16 @@ class Survey(Struct, frozen=True):
     """Each with its id, if the index knows it."""
     gone: list[tuple[str, bytes]]
     problems: list[Problem]
+    retries: int
+    """How many of the changed ones are there only because they could not be read last time."""
+
+    @property
+    def due(self) -> bool:
+        return bool(self.changed or self.gone)
 
     @property
     def behind(self) -> bool:
-        return bool(self.changed or self.gone)
+        return len(self.changed) > self.retries or bool(self.gone)
 
 
 def survey(index: Index | None, clis: Sequence[Cli], *, deep: bool = True) -> Survey:
@@ -37,7 +43,7 @@ def survey(index: Index | None, clis: Sequence[Cli], *, deep: bool = True) -> Su
         known = {(agent, path): (number, stamp, is_deep) for agent, path, number, stamp, is_deep in rows}
     changed: list[tuple[Source, int | None]] = []
     troubles: dict[str, str] = {}
-    failed = set()
+    failed, retries = set(), 0
     for cli in clis:
         try:
             places = cli.agent.journals(cli.env)
@@ -50,5 +56,6 @@ def survey(index: Index | None, clis: Sequence[Cli], *, deep: bool = True) -> Su
             number, stamp, is_deep = known.pop((cli.name, os.fsencode(path)), (None, None, 0))
             if stamp != source.stamp or is_deep < deep:
                 changed.append((source, number))
+                retries += stamp == ""
     gone = [key for key in known if key[0] not in failed]
-    return Survey(changed, gone, [Problem(printable(path), text) for path, text in troubles.items()])
+    return Survey(changed, gone, [Problem(printable(path), text) for path, text in troubles.items()], retries)

@@ -14,6 +14,8 @@ _FRAMES = rf"(?s)\A(?:\s*+{FRAME_OPEN}.*?{FRAME_CLOSE}\n{{0,2}})++"
 
 
 def clean(field: str) -> str:
+    if field.replace("\n", "").isprintable():
+        return field
     return inert(re.sub(_SEPARATORS, " ", well_formed(field).replace("\r\n", "\n").replace("\r", "\n")))
 
 

@@ -109,8 +109,11 @@ class Reading:
         return self.resumed
 
     def _lines(self, file: io.BufferedReader, parser: Parser) -> Iterator[Record]:
-        with file:
-            yield from self._from_here(file, parser)
+        try:
+            with file:
+                yield from self._from_here(file, parser)
+        except Malformed as error:
+            self._degrade(self._offset, str(error))
         self.began = self._offset > 2  # more than an empty line
 
     def _from_here(self, file: io.BufferedReader, parser: Parser) -> Iterator[Record]:
@@ -215,9 +218,10 @@ def still_holds(source: Source, cursor: Cursor) -> bool:
 
 def _prefix(file: io.BufferedReader, cursor: Cursor) -> xxh3_64 | None:
     checksum, left, buffer = xxh3_64(), cursor.offset, memoryview(bytearray(_BLOCK))
-    while left and (count := file.readinto(buffer[:left])):
-        checksum.update(buffer[:count])
-        left -= count
+    with suppress(Malformed):
+        while left and (count := file.readinto(buffer[:left])):
+            checksum.update(buffer[:count])
+            left -= count
     return checksum if not left and checksum.intdigest() == cursor.checksum else None
 
 

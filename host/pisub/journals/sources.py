@@ -62,6 +62,8 @@ def source_at(cli: Cli, path: str, session_id: str, places: Sequence[Journals] |
     folders = [place for place in places if isinstance(place, Files)]
     if not folders:
         raise PisubError(f"{cli.name} no longer keeps journals at {printable(path)}. Run `pisub index`.")
+    if len(folders) == 1:
+        return Source(cli.name, folders[0], path)
     name = os.path.basename(path)
 
     def fit(place: Files) -> tuple[bool, bool]:

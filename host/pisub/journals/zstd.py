@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import zstandard
 
+from pisub.journals.decoding import Malformed
+
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
@@ -12,7 +14,7 @@ _STEP = 512  # a few bytes can stand for 128 KiB, so this bounds what one step g
 
 
 class Decompressed(io.RawIOBase):
-    """Unlike zstandard's own reader, it raises `OSError` for a file that ends too early."""
+    """Unlike zstandard's own reader, it raises `Malformed` for a file that ends too early."""
 
     def __init__(self, file: io.FileIO) -> None:
         self._file = io.BufferedReader(file)
@@ -29,13 +31,13 @@ class Decompressed(io.RawIOBase):
             data, self._unused = self._unused or self._file.read(_STEP), b""
             if not data:
                 if self._frame:
-                    raise OSError("its compressed data ends too early")
+                    raise Malformed("is in compressed data that ends too early")
                 return 0
             self._frame = self._frame or self._context.decompressobj()
             try:
                 self._ready = memoryview(self._frame.decompress(data))
             except zstandard.ZstdError as error:
-                raise OSError(str(error)) from None
+                raise Malformed(f"is in damaged compressed data ({error})") from None
             if self._frame.eof:
                 self._unused, self._frame = self._frame.unused_data, None
         target = memoryview(buffer)

@@ -1,0 +1,158 @@
+"""The traps in Claude Code's, Codex's and pi's journals that today's CLIs no longer write."""
+
+import json
+
+import zstandard
+
+from pisub import history
+
+ROLLOUT = ".codex/sessions/2026/01/01/rollout-{}.jsonl"
+
+
+def said(session):
+    return [(record.role, record.text) for record in history.conversation(session).records]
+
+
+def codex(kind, time="2026-01-01T00:00:00.000Z", **payload):
+    return {"timestamp": time, "type": kind, "payload": payload}
+
+
+def message(role, *texts, **more):
+    return codex("response_item", type="message", role=role, content=[{"text": text} for text in texts], **more)
+
+
+def tokens(total, last, **more):
+    def counts(n):
+        return {"input_tokens": 10 * n, "cached_input_tokens": 4 * n, "output_tokens": n}
+
+    info = {"total_token_usage": counts(total), "last_token_usage": counts(last)}
+    return codex("event_msg", type="token_count", info=info, **more)
+
+
+def test_claude_context_is_neither_text_nor_title(journals):
+    reminder = "<system-reminder>hidden</system-reminder>"
+    queued = {"type": "queued_command", "prompt": "typed later", "commandMode": "prompt"}
+    journals.add(
+        "s",
+        {"type": "summary", "summary": "hidden"},
+        {"type": "some-future-kind", "message": "hidden", "origin": "hidden"},
+        journals.user("hidden", isMeta=True),
+        journals.user("hidden", isCompactSummary=True),
+        journals.user("<command-name>/hidden</command-name>"),
+        journals.user("hidden", origin={"kind": "task-notification"}),
+        journals.user([{"type": "text", "text": reminder}, {"type": "text", "text": "<div> is real"}]),
+        journals.tool([{"type": "text", "text": f"out\n\n{reminder}\n"}, {"type": "image"}], toolUseResult="hidden"),
+        {"type": "attachment", "attachment": queued},
+        {"type": "attachment", "attachment": queued | {"prompt": "hidden", "commandMode": "task-notification"}},
+        journals.user("line\u2028separator", cwd="/elsewhere"),
+    )
+    assert said("s") == [
+        ("user", "<div> is real"),
+        ("tool", "out\n"),
+        ("user", "typed later"),
+        ("user", "line\u2028separator"),
+    ]
+    page = history.sessions()
+    assert ([(each.title, each.cwd) for each in page.sessions], page.freshness) == (
+        [("<div> is real", "/work/app")],
+        "current",
+    )
+    assert journals.hits("hidden") == []
+
+
+def test_a_claude_subagent_is_a_session_of_its_own(journals):
+    journals.add("main", journals.user("parent"), {"type": "custom-title", "customTitle": "Named"})
+    for place in ("agent-a1", "main/subagents/agent-b2"):
+        records = [journals.user("Warmup", isSidechain=True), journals.user("child"), journals.assistant("done")]
+        journals.add_to(journals.path(place), journals.lines(*records, session="main"))
+    assert {each.session_id: (each.parent, each.title, each.usage.input) for each in history.sessions().sessions} == {
+        "main": (None, "Named", None),
+        "agent-a1": ("main", "child", 10),
+        "agent-b2": ("main", "child", 10),
+    }
+
+
+def test_codex_counts_the_growth_of_its_totals_and_indexes_one_stream(journals):
+    wrapped = json.dumps({"output": "first\nsecond", "metadata": {"exit_code": 0}})
+    journals.add_to(
+        ROLLOUT.format("a"),
+        codex("session_meta", id="a", cwd="/p"),
+        message("user", "# AGENTS.md instructions for /p", "<environment_context>x</environment_context>"),
+        codex("turn_context", model="gpt-5"),
+        message("user", "continue"),
+        codex("event_msg", type="user_message", message="continue"),
+        codex("event_msg", type="token_count", info=None),
+        tokens(1, 1),
+        tokens(1, 1),
+        codex("session_meta", id="a", cwd="/other"),
+        message("user", "continue"),
+        codex("response_item", type="function_call_output", call_id="c", output=wrapped),
+        codex("response_item", type="function_call_output", call_id="d", output='{"log": "one\\ntwo"}'),
+        tokens(3, 2),
+        tokens(1, 1),
+    )
+    assert said("a") == [("user", "continue")] * 2 + [("tool", "first\nsecond"), ("tool", '{"log": "one\ntwo"}')]
+    assert (len(journals.hits("continue")), journals.tokens("model")) == (2, {"gpt-5": (24, 16, 4)})
+
+
+def test_an_old_codex_fork_repeats_its_parent_under_new_times(journals):
+    history_ = [
+        codex("session_meta", id="parent"),
+        message("user", "question"),
+        message("assistant", "reply"),
+        tokens(5, 5),
+    ]
+    journals.add_to(ROLLOUT.format("parent"), *history_)
+    copied, later = "2026-01-02T00:00:00.000Z", "2026-01-02T00:00:09.000Z"
+    journals.add_to(
+        ROLLOUT.format("fork"),
+        codex("session_meta", copied, id="fork", forked_from_id="parent"),
+        *[record | {"timestamp": copied} for record in history_],
+        message("user", "hasty", time=copied),
+        message("assistant", "own", time=later),
+        tokens(7, 2, time=later),
+    )
+    assert journals.tokens() == {"parent": (30, 20, 5), "fork": (12, 8, 2)}
+    assert [journals.owners(word) for word in ("question", "reply", "hasty", "own")] == [["parent"]] * 2 + [
+        ["fork"]
+    ] * 2
+
+
+def test_the_oldest_codex_files_have_no_envelope(journals):
+    context = "<environment_context>\nCurrent working directory: /old\n</environment_context>"
+    journals.add_to(
+        ROLLOUT.format("old"),
+        {"id": "old", "timestamp": "2025-08-10T10:00:00.000Z", "instructions": "hidden"},
+        {"record_type": "state"},
+        *[message(role, text)["payload"] for role, text in (("user", context), ("user", "ask"), ("assistant", "tell"))],
+    )
+    (hit,) = journals.hits("tell")
+    assert (hit.session_id, hit.cwd, hit.title, hit.time) == ("old", "/old", "ask", 1754820000)
+
+
+def test_a_codex_session_stays_one_while_it_is_archived_and_compressed(journals):
+    live = journals.add_to(ROLLOUT.format("a"), codex("session_meta", id="a"), message("user", "word"), tokens(1, 1))
+    (hit,) = journals.hits("word")
+    data = live.read_bytes()
+    frames = zstandard.compress(data[:50]) + zstandard.compress(data[50:])
+    archived = journals.add_to(".codex/archived_sessions/rollout-a.jsonl.zst", frames)
+    for _ in ("both", "moved"):
+        assert (journals.hits("word"), journals.tokens(), said("a")) == ([hit], {"a": (6, 4, 1)}, [("user", "word")])
+        assert history.record(hit.ref).text == "word"
+        live.unlink(missing_ok=True)
+    archived.write_bytes(frames[:-5])
+    assert "ends too early" in history.refresh().problems[0].text
+
+
+def test_pi_version_one_has_no_ids_and_its_own_cost(journals):
+    used = {"input": 3, "output": 2, "cacheRead": 0, "cacheWrite": 0, "cost": {"total": 0.5}}
+    journals.add_to(
+        ".pi/agent/sessions/--p--/t_v1.jsonl",
+        {"type": "session", "id": "v1", "timestamp": "2025-11-01T00:00:00.000Z", "cwd": "/p"},
+        {"type": "message", "message": {"role": "user", "content": '<skill name="x">hidden</skill>\n\nask'}},
+        *[{"type": "message", "message": {"role": "assistant", "content": [], "model": "m", "usage": used}}] * 2,
+        {"type": "message", "message": {"role": "bashExecution", "command": "ls", "output": "files"}},
+        {"type": "compaction", "summary": "hidden", "usage": used},
+    )
+    assert said("v1") == [("user", "ask"), ("user", "!ls"), ("tool", "files")]
+    assert history.usage("model").rows == [history.Row(9, 0, 0, 6, 1.5, key="m")]
