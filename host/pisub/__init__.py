@@ -7,6 +7,15 @@ TYPE_CHECKING = False  # as `typing` has it, without the 10 ms that importing th
 if TYPE_CHECKING:
     from pisub.agents import Usage as Usage
     from pisub.errors import PisubError as PisubError
+    from pisub.flows import plan_chain as plan_chain
+    from pisub.flows import plan_flow as plan_flow
+    from pisub.flows import plan_parallel as plan_parallel
+    from pisub.history import Scope as Scope
+    from pisub.history import conversation as conversation
+    from pisub.history import record as record
+    from pisub.history import search as search
+    from pisub.history import sessions as sessions
+    from pisub.history import usage as usage
     from pisub.runs.control import answer as answer
     from pisub.runs.control import extend as extend
     from pisub.runs.control import resume as resume
@@ -25,6 +34,8 @@ else:
     _MODULES = {
         "agents": "Usage",
         "errors": "PisubError",
+        "flows": "plan_chain plan_flow plan_parallel",
+        "history": "Scope conversation record search sessions usage",
         "runs.control": "answer extend resume send stop",
         "runs.landing": "diff_run discard_run land_run",
         "runs.launch": "launch",

@@ -30,7 +30,10 @@ class _Format:
     project = Places(
         profiles=(Path(".github/agents"),),
         skills=(Path(".github/skills"),),
-        startup=tuple(map(Path, (".github/hooks", ".github/copilot", ".github/extensions", ".github/mcp.json"))),
+        startup=(
+            *(Path(".github", name) for name in ("hooks", "copilot", "extensions", "mcp.json", "lsp.json")),
+            *map(Path, (".mcp.json", ".claude/settings.json", ".claude/settings.local.json")),
+        ),
     )
 
     def user(self, env: Env) -> Places:

@@ -31,7 +31,7 @@ class _Format:
     project = Places(
         profiles=(Path(".gemini/agents"),),
         skills=(Path(".gemini/skills"),),
-        startup=tuple(Path(".gemini", name) for name in ("settings.json", "hooks", "policies", ".env")),
+        startup=(Path(".env"), *(Path(".gemini", name) for name in ("settings.json", "hooks", "policies", ".env"))),
     )
 
     def user(self, env: Env) -> Places:

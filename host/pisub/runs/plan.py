@@ -82,6 +82,7 @@ class Revive(Struct, frozen=True, tag=True):
     retry: bool
     """Also run again what failed, and not only what was answered or cut short."""
     text: str | None = None
+    sender: str | None = None
     route: Route | None = None
 
 

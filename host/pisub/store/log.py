@@ -26,6 +26,8 @@ class Sent(Struct, frozen=True, tag_field="event", tag="sent"):
     frame: str
     """The hash of the text around it."""
     blocks: tuple[str, ...] = ()
+    capability: str = ""
+    """Which of pisub's own tools the child was offered."""
 
 
 Happening = Event | Changed | Sent

@@ -58,7 +58,7 @@ def _revive(orders: Revive, mark: str) -> tuple[RunFolder, Hold | None]:
 
             end_leftovers(folder)
         if orders.text:
-            inbox.post(folder, orders.text, None)
+            inbox.post(folder, orders.text, orders.sender)
         for child in run.children:
             if child.state == "lost":
                 RunFolder(child.id).save(child)
