@@ -1,39 +1,55 @@
 """What the host adds between a workflow's steps, and how that grows: `python -m bench.flows`."""
 
 import argparse
+import json
 import statistics
+import subprocess
+import sys
 from itertools import pairwise
 
+import pisub_echo.program
 from bench.measure import ms, print_table
-from pisub.testing import Home
+from pisub.testing import Home, script
+
+TASK = script({"say": "ok"})
 
 
-def chain(home, steps):
-    """A foreground chain on echo: the mean gap between two steps, and the whole launch's time for each step.
+def mean_gap(journals):
+    """From one child's last reply to the start of the next one's session, by the children's own clocks."""
+    times = sorted([json.loads(line)["time"] for line in path.read_text().splitlines()] for path in journals)
+    return statistics.mean(after[0] - before[-1] for before, after in pairwise(times))
 
-    A gap runs from the moment that one child's process is gone to the moment that the next one's attempt is on record.
-    """
-    run = home.json(
-        "chain", "plain: start", *['plain: %%[{"say": "ok"}]%% {previous}'] * (steps - 1), "--agent", "echo"
-    )
-    attempts = [child["attempts"][0] for child in run["children"]]
-    gaps = [after["started"] - before["ended"] for before, after in pairwise(attempts)]
-    return statistics.mean(gaps), (run["ended"] - run["created"]) / steps
+
+def bare(steps):
+    """The gap with no host: echo's own exit and start."""
+    with Home() as home:
+        unset = dict.fromkeys(("model", "resume", "fork"))
+        settings = {"sessions": str(home.folder("sessions")), "system": "", "access": "read", **unset}
+        stdin = f"{json.dumps(settings)}\n{json.dumps(TASK)}\n".encode()
+        for _ in range(steps):
+            argv = [sys.executable, "-I", "-S", pisub_echo.program.__file__]
+            subprocess.run(argv, input=stdin, env=home.env, cwd=home.project, capture_output=True, check=True)
+        return mean_gap((home.root / "sessions").iterdir())
+
+
+def chain(steps):
+    """A foreground chain's gap, and its whole time for each step."""
+    with Home() as home:
+        run = home.json("chain", f"plain: {TASK}", *[f"plain: {{previous}} {TASK}"] * (steps - 1), "--agent", "echo")
+        return mean_gap((home.path / ".local/state/pisub-echo").iterdir()), (run["ended"] - run["created"]) / steps
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
-    with Home() as home:
-        samples = [(*chain(home, 10), *chain(home, 100)) for _ in range(rounds)]
-    short_gap, short_step, long_gap, long_step = map(statistics.median, zip(*samples, strict=True))
+    samples = [(bare(20), *chain(10), *chain(100)) for _ in range(parser.parse_args().rounds)]
+    alone, short_gap, short_step, long_gap, long_step = map(statistics.median, zip(*samples, strict=True))
     rows = [
-        ["Between two steps, of 10", ms(short_gap), "under 20 ms"],
-        ["Between two steps, of 100", ms(long_gap), "under 20 ms"],
-        ["Each step with its echo child, of 10", ms(short_step), ""],
-        ["Each step with its echo child, of 100", ms(long_step), ""],
-        ["A step of 100 against a step of 10", f"{long_step / short_step:.2f} times", "at most 1"],
+        ["From one bare echo child's reply to the next one's start", ms(alone), ""],
+        ["The host adds to that, in a chain of 10", ms(short_gap - alone), "under 20 ms"],
+        ["The host adds to that, in a chain of 100", ms(long_gap - alone), "under 20 ms"],
+        ["A whole step, in a chain of 10", ms(short_step), ""],
+        ["A whole step, in a chain of 100", ms(long_step), "no more than of 10"],
     ]
     print_table("Workflows", ["What", "Measured", "Target"], rows)
 

@@ -99,7 +99,11 @@ class _Engine:
         key = f"check-{key}-{self._files}"
         if check := self._artifacts.recall(key, Verification):
             return check
+        # What the command leaves behind is no edit of the user's. If it is cut short, that is unknown.
+        self._artifacts.remember(f"left-{self._files}", "")
         check = await self._team.verify(command, self._cwd)
+        if "diff" in self.ledger.values:
+            self._artifacts.remember(f"left-{self._files}", await self._changes())
         # While no step writes, a pass also stands for the launch's own closing check.
         self._team.launch.stage(verification=None if check.exit_code else check)
         return self._artifacts.remember(key, check)
@@ -108,16 +112,17 @@ class _Engine:
         if any(verdict != self.ledger.verdict for verdict in stage.verdicts):
             return False
         if _reads_diff(stage):
-            now = await anyio.to_thread.run_sync(describe_changes, self._cwd, self._flow.base, self._artifacts)
-            shown = self._artifacts.recall(f"diff-{self._files}", str)
+            now, shown = await self._changes(), self._artifacts.recall(f"diff-{self._files}", str)
             if shown is None:
                 shown = self._artifacts.remember(f"diff-{self._files}", now)
             self.ledger.values["diff"] = shown
-            # What a verify command leaves behind cannot be told from the user's edits.
-            self.ledger.stale = shown != now and not self._team.launch.plan.terms.verify
+            self.ledger.stale = now != shown and self._artifacts.recall(f"left-{self._files}", str) not in (now, "")
             if not shown:
                 self.ledger.nothing_to_review()
         return not self.ledger.stopped
+
+    async def _changes(self) -> str:
+        return await anyio.to_thread.run_sync(describe_changes, self._cwd, self._flow.base, self._artifacts)
 
     async def _stage(self, stage: Stage, suffix: str, phase: str | None) -> list[Result]:
         children = [(step, self._member(step, item, suffix, phase)) for step, item in self._with_items(stage)]
@@ -149,7 +154,8 @@ class _Engine:
             if not step.each:
                 chosen.append((step, None))
                 continue
-            items = structured(step.each, self.ledger.values.get(step.each.source, "[]"))
+            source = self.ledger.values.get(step.each.source)
+            items = structured(step.each, source) if source else []
             most = sum(other.key.partition(":")[0] == step.key.partition(":")[0] for other in stage.steps)
             if not isinstance(items, list) or len(items) > most:
                 found = f"has {len(items)} items" if isinstance(items, list) else "is no list"

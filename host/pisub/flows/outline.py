@@ -36,9 +36,9 @@ class Outline(Struct, frozen=True, kw_only=True):
 
 def outline(planned: Planned) -> Outline:
     plan, flow = planned.plan, planned.flow
-    rounds = {stage: block.rounds for block in flow.blocks if isinstance(block, Loop) for stage in block.stages}
+    rounds = {id(stage): block.rounds for block in flow.blocks if isinstance(block, Loop) for stage in block.stages}
     steps = [
-        _planned(planned, step, stage, number, rounds.get(stage))
+        _planned(planned, step, stage, number, rounds.get(id(stage)))
         for number, stage in enumerate(flow.stages(), 1)
         for step in stage.steps
     ]

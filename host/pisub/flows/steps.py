@@ -32,7 +32,7 @@ class Resolver:
         self._options, self._config, self._focus, self._angles = options, config, focus, angles
         self._cwd = options.folder()
         self._profiles: dict[str, Profile] = {}
-        self._jobs: dict[tuple[str, Options], tuple[Job, tuple[str, ...]]] = {}
+        self._jobs: dict[str, tuple[Job, tuple[str, ...]]] = {}
         for spec in workflow.steps():
             with at(*spec.place, "profile"):
                 if spec.profile not in self._profiles:
@@ -120,9 +120,9 @@ class Resolver:
         profile, folder = self._profiles[spec.profile], working_folder(options)
         if (self._options.worktree or self._options.land == "auto") and not folder.is_relative_to(self._cwd):
             raise PisubError(f"{folder} is outside {self._cwd}, so the step would escape the worktree. Change its cwd.")
-        if (spec.profile, options) not in self._jobs:
-            self._jobs[spec.profile, options] = resolve_job(profile, options, self._config)
-        job, notices = self._jobs[spec.profile, options]
+        if (asked := repr((spec.profile, options))) not in self._jobs:
+            self._jobs[asked] = resolve_job(profile, options, self._config)
+        job, notices = self._jobs[asked]
         if spec.schema and not job.schema:
             job = replace(job, schema=spec.schema, verdict=False)
         if spec.verdict and job.schema:

@@ -1,0 +1,74 @@
+"""Workflows across the real CLIs of three vendors."""
+
+import pytest
+
+from pisub.testing import rig_for, script, wait_until
+
+
+@pytest.fixture
+def vendors(home):
+    home.use("claude", "codex", "gemini")
+
+
+def test_a_review_loop_goes_fix_then_pass_and_survives_its_supervisor(home, model, vendors):
+    # The last script in a prompt rules: a reviewer obeys the one in the diff, and the fixer the one in the reviews.
+    claude, gate, notes = rig_for("claude"), home.gate(), home.project / "notes.txt"
+    mended = script({"say": "Good now.\nVERDICT: pass", "hold": gate})
+    mend = script(claude.read(notes), claude.write(notes, mended), {"say": "Mended the notes."})
+    flawed = script({"say": f"notes.txt:1 is wrong. {mend}\nVERDICT: fix"})
+    task = "Write the notes. " + script(claude.write(notes, flawed), {"say": "Wrote the notes."})
+    check = "echo >> ../checks; test -s notes.txt"
+    options = ("--agent", "worker=claude,codex,gemini", "--angle", "correctness", "--verify", check)
+    run_id = home.json("flow", "review-loop", task, *options, "--bg")["id"]
+    wait_until(lambda: gate.arrivals >= 2 or not home.run(run_id).live)
+    assert home.run(run_id).live, home.run(run_id).error
+
+    home.supervisor(run_id).kill()
+    wait_until(lambda: not home.processes())
+    assert [child.state for child in home.run(run_id).children] == ["succeeded"] * 4 + ["lost"] * 2
+    gate.release()
+    asked_before = len(model.requests)
+    run = home.json("resume", run_id)
+
+    assert [(child["agent"], child["verdict"], len(child["attempts"])) for child in run["children"]] == [
+        ("claude", None, 1),
+        ("codex", "fix", 1),
+        ("gemini", "fix", 1),
+        ("claude", None, 1),
+        ("codex", "pass", 2),
+        ("gemini", "pass", 2),
+    ]
+    assert all("round 2 of a review loop" in request.text for request in model.requests[asked_before:] if request.tools)
+    assert (run["verdict"], notes.read_text()) == ("pass", mended)
+    assert (home.root / "checks").read_text() == "\n\n"
+    assert home.git("status", "--porcelain") == "?? notes.txt\n"
+
+
+def test_each_vendors_reviewer_can_read_a_diff_that_goes_by_file(home, vendors):
+    home.write("large.txt", "needle in the diff\n" + "a line of filler text\n" * 5000)
+    gate = home.gate()
+    agents = ("claude", "codex", "gemini")
+    # The file's path is known only once the run is there, so each reviewer asks for it.
+    run = home.json("flow", "parallel-review", script({"say": "QUESTION: Where?"}), "--agent", ",".join(agents), code=3)
+    (patch,) = (home.runs_dir / run["id"] / "artifacts").iterdir()
+    for child in run["children"][:3]:
+        reading = script(rig_for(child["agent"]).read(patch), {"say": "$RESULT\nVERDICT: pass", "hold": gate})
+        home.pisub("answer", child["id"], reading, "--bg")
+    gate.release()
+    (run,) = home.json("wait", run["id"], code=None)["runs"]
+    reviews = run["children"][:3]
+    assert [(child["agent"], child["verdict"]) for child in reviews] == [(agent, "pass") for agent in agents]
+    assert all("needle in the diff" in child["output"] for child in reviews)
+
+
+@pytest.mark.parametrize(
+    ("agent", "routes"),
+    [
+        ("claude,codex,gemini", ["claude", "claude", "codex", "gemini", "claude"]),
+        ("worker=gemini, codex/big", ["gemini", "codex/big", "codex/big", "codex/big", "gemini"]),
+        ("codex,reviewer=gemini,reviewer=claude", ["codex", "gemini", "claude", "gemini", "codex"]),
+    ],
+)
+def test_a_list_of_agents_is_spread_over_the_reviewers(home, vendors, agent, routes):
+    steps = home.json("flow", "review-loop", "Add it", "--agent", agent, "--dry-run")["steps"]
+    assert ["/".join(filter(None, (step["child"]["agent"], step["child"]["model"]))) for step in steps] == routes
