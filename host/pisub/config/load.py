@@ -13,6 +13,8 @@ from pisub.errors import PisubError
 from pisub.files import read_user_file
 from pisub.places import PROJECT_FOLDER, config_dir, project_root
 
+_NEEDING_TRUST = ("agent", "agents", "parents", "worktree")
+
 
 def config_path(project: Path | None = None) -> Path:
     """The user's file, or that of the project around the folder `project`. It need not exist."""
@@ -37,6 +39,16 @@ def load_config(cwd: Path | None = None) -> Config:
     if not files:
         return Config()
     return msgspec.structs.replace(msgspec.convert(table, Config), files=tuple(files), notices=tuple(notices))
+
+
+def refuse_untrusted(config: Config) -> None:
+    """A launch without the agent, commands or variables that a project asks for may not be what the user expects."""
+    for file in config.files if config.untrusted_config == "refuse" else ():
+        if not file.trusted and (asked := [name for name in file.table if name in _NEEDING_TRUST]):
+            raise PisubError(
+                f"{file.path} sets {', '.join(asked)}, and is not trusted as it stands. Read it and run `pisub trust`, "
+                "or launch without such files: `pisub config set untrusted_config ignore`."
+            )
 
 
 def read_settings(text: str, path: Path) -> Table:

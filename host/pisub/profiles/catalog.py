@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import structs
 
 from pisub.config import Config
+from pisub.config.load import refuse_untrusted
 from pisub.errors import PisubError, unknown
 from pisub.profiles.definition import Definition, read_definition
 from pisub.profiles.effective import effective
@@ -31,6 +32,7 @@ class Listing(NamedTuple):
 
 def find_profile(name: str, cwd: Path, config: Config) -> Profile:
     """The profile to launch. Raises `PisubError` if it is unknown, broken, or asks for trust that it lacks."""
+    refuse_untrusted(config)
     profile = describe_profile(name, cwd, config)
     if profile.needs_trust:
         raise PisubError(

@@ -40,11 +40,12 @@ def propose(cwd: Path, config: Config) -> Proposal:
     cwd = cwd.resolve()
     root = project_root(cwd)
     watched = list(_OWN)
-    obeyed = {}
+    obeying: dict[str, list[str]] = {}
     for cli, format, _ in formats(config):
         watched += map(str, format.project.profiles + format.project.startup)
         for name in trust.snapshot(cwd, map(str, format.project.startup)):
-            obeyed[name] = f"{cli.name} children obey it: it can run commands"
+            obeying.setdefault(name, []).append(cli.name)
+    obeyed = {name: f"{' and '.join(clis)} children obey it: it can run commands" for name, clis in obeying.items()}
     effects: dict[str, list[str]] = {}
     for entry in native_definitions(cwd, config):
         if entry.file.layer == "project":

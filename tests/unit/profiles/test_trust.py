@@ -98,6 +98,8 @@ def test_files_outside_the_project_are_neither_used_nor_shown(active_home):
 def test_an_untrusted_config_changes_nothing_and_the_launch_says_so(active_home):
     text = 'agent = "codex"\nworktree.setup = "make"\nagents.codex.env.A = "1"\nprofiles.scout.access = "full"'
     active_home.write(".pisub/config.toml", text)
+    assert "sets agent, worktree, agents, and is not trusted" in active_home.pisub("run", "scout", "x", code=2).stderr
+    active_home.pisub("config", "set", "untrusted_config", "ignore")
     config, scout = load_config(active_home.project), find(active_home.project, "scout")
     assert (config.agent, config.worktree.setup, config.agents, scout.access) == (None, None, {}, "read")
     assert [notice.partition(" in ")[0] for notice in scout.notices] == [
@@ -187,7 +189,7 @@ def test_trust_shows_what_it_covers_and_can_be_revoked(active_home):
     home.write(".mcp.json", "{}")
     os.mkfifo(home.project / ".pisub/profiles/pipe.md")
     shown = home.pisub("trust", "--show").stdout
-    for part in ("worktree.setup = make\\nrm x", "KEY = (hidden)", "profile x: access write", "claude children obey"):
+    for part in ("worktree.setup = make\\nrm x", "KEY = (hidden)", "profile x: access write", "claude and copilot children obey"):
         assert part in shown
     assert not is_trusted(home.project)
     assert home.json("trust")["trusted"] and is_trusted(home.project)
