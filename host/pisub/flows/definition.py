@@ -94,7 +94,7 @@ def located(path: Path | None, text: str) -> Iterator[None]:
     except Mistake as mistake:
         step = step_number(mistake.place)
         where = [path, path and f"line {_line_of(text, mistake.place)}", step and f"step {step}"]
-        raise PisubError(f"{', '.join(map(str, filter(None, where))) or 'The workflow'}: {mistake}") from None
+        raise PisubError(": ".join(filter(None, [", ".join(map(str, filter(None, where))), str(mistake)]))) from None
 
 
 def step_number(place: Place) -> str:

@@ -15,6 +15,7 @@ from pisub.flows.flow import Flow, Loop, Stage
 from pisub.flows.placeholders import Slot
 from pisub.flows.steps import VERDICTS, Resolver, check_trust
 from pisub.flows.writers import place_writers
+from pisub.places import BUNDLED
 from pisub.runs.launch import start
 from pisub.runs.options import Options
 from pisub.runs.plan import Job, Plan, Terms
@@ -63,7 +64,8 @@ def plan_workflow(workflow: Definition, arguments: Arguments, options: Options, 
     given, focus = _split_words(arguments.words, switches)
     if workflow.needs_focus and not focus:
         raise PisubError(f'{workflow.name} needs to know what it is about. Say so: `pisub flow {workflow.name} "..."`.')
-    with located(workflow.path, workflow.text):
+    # What goes wrong with a shipped workflow lies in the options or the set-up, and its file is no place to look.
+    with located(None if workflow.path and workflow.path.is_relative_to(BUNDLED) else workflow.path, workflow.text):
         with at():
             check_trust(workflow, workflow.options, options.folder())
         options = _with_defaults(options, workflow)
