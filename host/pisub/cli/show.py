@@ -1,7 +1,7 @@
 """`pisub show`."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,7 +10,7 @@ from pisub.cli.output import Cursor, Json, columns, paint, print_json, print_res
 from pisub.errors import PisubError
 from pisub.figures import usage_line
 from pisub.runs.summary import elapsed, next_steps, state_words, status_line, style_of
-from pisub.store import Run, RunFolder, inbox, match_run
+from pisub.store import Run, RunFolder, inbox, livemap, match_run
 from pisub.text import one_line
 
 
@@ -20,6 +20,7 @@ def show(
         typer.Argument(metavar="RUN|SESSION|REF", help="A REF comes from a search.", autocompletion=completion.runs),
     ],
     frame: Annotated[bool, typer.Option("--frame", help="Print all that the run's child was told.")] = False,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Export the run's live map as Mermaid.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Export a whole session as Markdown.")] = False,
     limit: Annotated[int | None, typer.Option(min=1, max=100, help="Records of a session on a page.")] = None,
     cursor: Cursor = None,
@@ -32,9 +33,11 @@ def show(
     folder = match_run(target)
     if folder and frame:
         return _print_prompts(folder, json)
+    if folder and mermaid:
+        return _print_mermaid(folder, json)
     if folder and not markdown:
         return print_json(folder.load()) if json else _print_run(folder)
-    if frame:
+    if frame or mermaid:
         raise PisubError(f"Unknown run {target!r}. `pisub list` shows the runs.")
     from pisub.cli.history import show_history
 
@@ -68,7 +71,13 @@ def _print_run(folder: RunFolder) -> None:
             (f"attempt {number}", " · ".join(filter(None, [a.reason, a.agent, a.model, a.state, a.error])))
             for number, a in enumerate(run.attempts if len(run.attempts) > 1 else (), 1)
         ),
-        *((f"message {m.number}", f"{m.receipt} · {m.text}") for m in inbox.messages(folder)),
+        *(
+            (
+                f"message {m.number}",
+                " · ".join(filter(None, [m.receipt, m.sender and f"from {m.sender.partition(',')[0]}", m.text])),
+            )
+            for m in inbox.messages(folder)
+        ),
         ("files", folder.path),
     ]
     for name, value in facts:
@@ -76,6 +85,8 @@ def _print_run(folder: RunFolder) -> None:
             shown = one_line(str(value), columns() - 11) if " " in name or name in ("task", "doing") else str(value)
             print(paint(f"{name:<11}", "dim") + paint(shown))
     _print_steps(run)
+    if drawn := livemap.tree(livemap.read_map(folder)):
+        print(paint("\nLive map", "bold") + f"\n{paint(drawn)}")
     if check and check.exit_code:
         print(f"\n{paint(check.output.rstrip(), 'dim')}")
     if run.output:
@@ -100,8 +111,14 @@ def _print_steps(run: Run) -> None:
 def _print_prompts(folder: RunFolder, json: bool) -> None:
     from pisub.runs.briefing import prompt_of
 
-    told = [
-        {"run": run.id, "attempt": number, "frame": prompt.frame, "task": prompt.task}
+    told: list[dict[str, Any]] = [
+        {
+            "run": run.id,
+            "attempt": number,
+            "frame": prompt.frame,
+            "task": prompt.task,
+            "messages": [*prompt.steered.values()],
+        }
         for run in folder.load().walk()
         for number in range(1, len(run.attempts) + 1)
         for prompt in [prompt_of(RunFolder(run.id), number)]
@@ -110,5 +127,13 @@ def _print_prompts(folder: RunFolder, json: bool) -> None:
         return print_json({"prompts": told})
     for each in told:
         print(paint(f"── {each['run']}, attempt {each['attempt']}", "bold"))
-        print_result(f"{each['frame']}\n\n{each['task']}\n")
+        print_result("\n\n".join([each["frame"], each["task"], *each["messages"]]) + "\n")
     return None
+
+
+def _print_mermaid(folder: RunFolder, json: bool) -> None:
+    if not (drawn := livemap.read_map(folder)).nodes:
+        raise PisubError(f'Run {folder.id} has no map. A child keeps one when its task says "live map".')
+    return (
+        print_json({"map": drawn, "mermaid": livemap.mermaid(drawn)}) if json else print_result(livemap.mermaid(drawn))
+    )

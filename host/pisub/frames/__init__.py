@@ -1,6 +1,6 @@
 """All the text that pisub puts around a task, and the closing lines that it reads back."""
 
-from pisub.frames.closing import closing_question, closing_verdict
+from pisub.frames.closing import closing_lines, closing_question, closing_verdict
 from pisub.frames.compose import Briefing, Frame, compose
 from pisub.frames.envelope import checked_body, message_text
 from pisub.frames.notes import CARRY_ON, handover, repair
@@ -10,6 +10,7 @@ __all__ = [
     "Briefing",
     "Frame",
     "checked_body",
+    "closing_lines",
     "closing_question",
     "closing_verdict",
     "compose",

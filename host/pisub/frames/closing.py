@@ -1,6 +1,7 @@
 """Reads the lines with which a child closes its answer. Models decorate them with Markdown, which is ignored."""
 
 import re
+from collections.abc import Collection
 from typing import Literal
 
 _DECORATION = " \t\r*_`#"
@@ -14,16 +15,51 @@ def closing_verdict(answer: str) -> Literal["pass", "fix"] | None:
     return "pass" if words == "verdict:pass" else "fix" if words == "verdict:fix" else None
 
 
+def closing_lines(answer: str, words: Collection[str]) -> tuple[str, list[tuple[str, str]]]:
+    """The answer without its closing `WORD: text` lines, and those. They may stand before a verdict or a question."""
+    lines = answer.rstrip().split("\n")
+    found = _take_last(lines, words)
+    body = "\n".join(lines)
+    end = len(lines) - 1 if closing_verdict(body) else _question_starts(lines)[-1] if closing_question(body) else None
+    if end is not None:
+        lines, ending = lines[:end], lines[end:]
+        found = _take_last(lines, words) + found
+        lines += ["", *ending] if lines else ending
+    return ("\n".join(lines), found) if found else (answer, [])
+
+
 def closing_question(answer: str) -> str | None:
     """The question that ends the answer: the rest of its paragraph, and any list of options after it."""
     if "QUESTION" not in answer or closing_verdict(answer):
         return None
     lines = answer.rstrip().split("\n")
-    starts = [n for n, line in enumerate(lines) if re.match(r"QUESTION[*_`]*:", line.lstrip(_DECORATION))]
-    if not starts or sum(line.lstrip().startswith("```") for line in lines[: starts[-1]]) % 2:
+    starts = _question_starts(lines)
+    if not starts or _in_code(lines[: starts[-1]]):
         return None
     question = "\n".join(lines[starts[-1] :]).partition(":")[2].lstrip("*_").strip()
     _, *paragraphs = re.split(r"\n[ \t\r]*\n", question)
     if not all(re.match(_OPTION, paragraph) for paragraph in paragraphs if paragraph.strip()):
         return None
     return None if question.strip(_DECORATION + ".").lower() in ("", "none", "n/a") else question
+
+
+def _question_starts(lines: list[str]) -> list[int]:
+    return [n for n, line in enumerate(lines) if re.match(r"QUESTION[*_`]*:", line.lstrip(_DECORATION))]
+
+
+def _in_code(before: list[str]) -> bool:
+    return sum(line.lstrip().startswith("```") for line in before) % 2 == 1
+
+
+def _take_last(lines: list[str], words: Collection[str]) -> list[tuple[str, str]]:
+    """Takes the closing lines off the end. One anywhere else may be a quotation."""
+    found = []
+    in_code = _in_code(lines)
+    while lines and not in_code:
+        word, colon, text = lines[-1].partition(":")
+        if colon and (word := word.strip(_DECORATION)) in words:
+            found.append((word, text.strip(" \t\r*`")))
+        elif lines[-1].strip():
+            break
+        lines.pop()
+    return found[::-1]

@@ -5,6 +5,7 @@ import zlib
 from msgspec import Struct
 
 from pisub.agents import Access
+from pisub.frames.capability import Capability
 
 VERSION = 1
 
@@ -22,7 +23,6 @@ _ACCESS: dict[Access, str] = {
     "full": "Nothing restricts your access, so take care with anything that cannot be undone.",
 }
 _NO_SHELL = "You have no shell, so you cannot run commands or tests. Name the checks that should be run instead."
-_NO_DELEGATION = "Do the work yourself: you cannot start other agents."
 _QUESTION = (
     "If you cannot go on without a decision from the caller, end with a line that starts with `QUESTION:` and you will "
     "get an answer. Otherwise never write that line."
@@ -41,15 +41,14 @@ class Briefing(Struct, frozen=True, kw_only=True):
     access: Access
     shell: bool
     forked: bool = False
-    delegate: bool = False
+    capability: Capability = Capability("none")
+    mcp: bool = False
     verdict: bool = False
     schema: str | None = None
 
 
 class Frame(Struct, frozen=True):
     text: str
-    blocks: tuple[str, ...] = ()
-    """The names of the feature blocks in it."""
 
     @property
     def hash(self) -> str:
@@ -57,11 +56,11 @@ class Frame(Struct, frozen=True):
 
 
 def compose(briefing: Briefing) -> Frame:
-    """The role comes first, then who the child is, then how it must close."""
+    """The role, then who the child is and how it must close. Feature blocks, the task and messages follow the frame."""
     rights = [
         _ACCESS[briefing.access],
         "" if briefing.shell else _NO_SHELL,
-        "" if briefing.delegate else _NO_DELEGATION,
+        briefing.capability.guidance(mcp=briefing.mcp, shell=briefing.shell),
     ]
     parts = [
         briefing.role.strip(),

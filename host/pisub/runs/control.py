@@ -68,6 +68,8 @@ def resume(
         raise PisubError(f"Run {now.id} is still {now.state}. Use `pisub send` to tell it something.")
     if now.kind == "workflow" and (task or agent or model):
         raise PisubError(f"{now.id} is a workflow, which resumes as it was. To follow up on one child, --fork it.")
+    if now.kind == "workflow" and now.worktree and now.worktree.status == "discarded":
+        raise PisubError(f"The work of the finished steps of {now.id} was discarded. Launch it again.")
     if task is not None:
         sender = _sender(sender)
         task = frames.message_text(_checked(task, sender), sender)
@@ -129,6 +131,7 @@ def _sender(named: str | None) -> str | None:
 def _addressee(run: Run, states: tuple[str, ...]) -> Run:
     """The run itself, or the one child of a workflow that can be meant."""
     able = [each for each in run.walk() if each.kind == "child" and each.state in states]
+    able = [each for each in able if each.state != "queued"] or able
     if len(able) > 1:
         raise PisubError(f"Several children of {run.id} could be meant. Name one: {', '.join(c.id for c in able)}.")
     if not able:

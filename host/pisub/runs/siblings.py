@@ -15,6 +15,10 @@ def of(run: RunFolder) -> list[Run]:
     return [child for child in run.root.load().children if child.id != run.id]
 
 
+def at_work(run: RunFolder) -> list[RunFolder]:
+    return [RunFolder(sibling.id) for sibling in of(run) if sibling.live]
+
+
 def post(sender: RunFolder, to: RunFolder, text: str) -> inbox.Message:
     """A sibling that has asked a question gets nothing, since it would take any message for its caller's answer."""
     own, theirs = sender.request(Plan).job, to.request(Plan).job

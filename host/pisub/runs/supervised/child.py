@@ -1,25 +1,29 @@
 """A child's turn: its first attempt or a resumed one, then any fallbacks, then one repair of a malformed answer."""
 
+import os
 import time
 from functools import partial
 from pathlib import Path
 
 import anyio
-import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from pisub import files, frames
+from pisub import frames
 from pisub.agents import Request, Session
+from pisub.agents.hooks import FrameBlock
 from pisub.errors import PisubError
+from pisub.frames.capability import Capability
+from pisub.frames.features import with_blocks
 from pisub.registry import Cli, cli_named
-from pisub.runs.briefing import Prompt, frame_for, has_shell, prompt_of, request_for, with_handover
+from pisub.runs import features
+from pisub.runs.briefing import Prompt, capability_for, has_shell, prompt_of, request_for, with_handover
+from pisub.runs.supervised import mail
 from pisub.runs.supervised.attempt import LiveAttempt
-from pisub.runs.supervised.mail import texts_of
 from pisub.runs.supervised.supervision import Supervision
 from pisub.runs.supervised.tally import Outcome
 from pisub.runs.supervised.tracked import Tracked
-from pisub.store import Attempt, Route, inbox
-from pisub.store.log import Sent
+from pisub.runs.supervised.wishes import obey_closing_lines
+from pisub.store import Attempt, Route, grants, inbox
 from pisub.store.records import Reason
 
 
@@ -34,6 +38,7 @@ class Child:
     async def turn(self, cwd: Path) -> Outcome:
         attempts = self._tracked.run.attempts
         reason: Reason = "start" if not attempts else "message" if attempts[-1].state == "waiting" else "resume"
+        grants.withdraw_intent(self._tracked.folder)  # an earlier turn's was about earlier work
         outcome = await self._with_fallbacks(cwd, reason)
         if self._job.schema and outcome.state == "succeeded":
             outcome, problem = _conformed(outcome, self._job.schema)
@@ -60,16 +65,19 @@ class Child:
         tracked.halt_if_overspent()
         await anyio.lowlevel.checkpoint()
         cli = cli_named(self._route.agent, self._supervision.config)
+        session = await anyio.to_thread.run_sync(self._session) if tracked.run.attempts else None
+        if session and session.agent == cli.name:
+            await anyio.to_thread.run_sync(mail.requeue_unheard, tracked, cli, session)
         batch = inbox.messages(folder, "waiting")
-        news = [note, *texts_of(batch)]
-        request = await anyio.to_thread.run_sync(self._request, cli, cwd, list(filter(None, news)))
+        wanted = features.of_run(folder, tracked.plan)
+        capability = capability_for(self._job, wanted)
+        cli = self._entrusted(cli, cwd, capability)
+        news = list(filter(None, [note, *mail.texts_of(batch)]))
+        request, blocks = await anyio.to_thread.run_sync(self._request, cli, cwd, session, news, wanted)
         watch_git = request.access == "write" and not cli.capabilities.guards_git
         git_before = _git_settings(cwd) if watch_git else {}
 
-        number, frame = len(tracked.run.attempts) + 1, frame_for(self._job, cli)
-        prompt = msgspec.json.encode(Prompt(request.role, request.task))
-        files.replace(folder.attempt_file(number, "prompt.json"), prompt)
-        tracked.log([Sent(number, self._job.profile, frame.hash, frame.blocks)])
+        mail.record_send(tracked, len(tracked.run.attempts) + 1, Prompt(request.role, request.task), blocks)
         attempt = Attempt(reason=reason, route=self._route, agent=cli.name, started=time.time())
         tracked.save(attempts=(*tracked.run.attempts, attempt), agent=cli.name, shell=has_shell(self._job, cli))
         inbox.stamp(folder, batch, "delivered")
@@ -78,11 +86,13 @@ class Child:
             outcome = await LiveAttempt(self._supervision, tracked, cli, request).run()
             if outcome.state == "succeeded":
                 inbox.stamp(folder, inbox.messages(folder, "delivered"), "handled")
+                outcome = self._heeded(outcome, cli)
                 if question := frames.closing_question(outcome.output or ""):
                     outcome = Outcome("waiting", outcome.output, question=question)
         except (PisubError, OSError) as error:
             outcome = Outcome("failed", tracked.partial_output, describe(error))
         finally:
+            grants.revoke(folder)
             ending = outcome or tracked.interruption()
             if watch_git and (changed := sorted({path for path, _ in git_before.items() ^ _git_settings(cwd).items()})):
                 warning = f"Git's hooks or config changed while it ran: {', '.join(changed)}. Look before you use git."
@@ -90,6 +100,21 @@ class Child:
                 ending = Outcome("failed", ending.output, warning)
             self._close_attempt(ending, cut_short=outcome is None)
         return ending
+
+    def _entrusted(self, cli: Cli, cwd: Path, capability: Capability) -> Cli:
+        """The CLI with this attempt's token among its variables, and never one that this process inherited."""
+        added = self._supervision.marks(self._tracked)
+        if capability.tools and cli.capabilities.mcp:
+            added[grants.TOKEN_VARIABLE] = grants.issue(self._tracked.folder, str(cwd), asdict(capability))
+        elif grants.TOKEN_VARIABLE in os.environ:
+            added[grants.TOKEN_VARIABLE] = ""
+        return Cli(cli.agent, replace(cli.settings, env=cli.settings.env | added))
+
+    def _heeded(self, outcome: Outcome, cli: Cli) -> Outcome:
+        capability = capability_for(self._job, features.of_run(self._tracked.folder, self._tracked.plan))
+        if words := capability.closing_words(mcp=cli.capabilities.mcp):
+            return replace(outcome, output=obey_closing_lines(self._tracked, outcome.output or "", words))
+        return outcome
 
     def _close_attempt(self, outcome: Outcome, cut_short: bool) -> None:
         *earlier, last = self._tracked.run.attempts
@@ -100,26 +125,31 @@ class Child:
         if last.reason == "start" and last.state == "succeeded":
             self._supervision.later(partial(_sample, self._job.profile, last.agent, ended - last.started))
 
-    def _request(self, cli: Cli, cwd: Path, news: list[str]) -> Request:
-        """Resumes the run's session where there is one on this CLI, and otherwise hands over what there is."""
+    def _request(
+        self, cli: Cli, cwd: Path, session: Session | None, news: list[str], wanted: list[FrameBlock]
+    ) -> tuple[Request, tuple[str, ...]]:
+        """Resumes the run's session where there is one on this CLI, and otherwise hands over what there is.
+
+        Each session is a generation of the child, and gets each feature block once. Their names come second.
+        """
         job, tracked, config = self._job, self._tracked, self._supervision.config
-        attempts = tracked.run.attempts
-        session = self._session()
+        attempts, capability = tracked.run.attempts, capability_for(job, wanted)
         if session and session.agent == cli.name:
             # What an attempt was told without replying may never have reached the journal.
-            unheard = [] if attempts[-1].replied else [prompt_of(tracked.folder, len(attempts)).task]
-            if attempts[-1].agent != cli.name:
-                unheard = []
+            heard = attempts[-1].replied or attempts[-1].agent != cli.name
+            unheard = [] if heard else [prompt_of(tracked.folder, len(attempts)).task]
             text = "\n\n".join([*unheard, *news]) or frames.CARRY_ON
-            return request_for(job, self._route, cli, cwd, text, resume=session)
-        earlier = texts_of(inbox.messages(tracked.folder, "delivered", "handled", "closed"))
+            text, blocks = with_blocks(text, wanted, mail.told_in(tracked, session.id))
+            return request_for(job, self._route, cli, cwd, text, session, capability), blocks
+        earlier = mail.texts_of(inbox.messages(tracked.folder, "delivered", "handled", "closed"))
         text = "\n\n".join([tracked.plan.task, *earlier, *news])
         foreign_fork = job.fork if job.fork and job.fork.agent != cli.name else None
         if source := session or job.handoff or foreign_fork:
             text = with_handover(text, source, cli, config)
         if session:
             job = replace(job, fork=None)  # the session that is handed over holds the parent's conversation too
-        return request_for(job, self._route, cli, cwd, text)
+        text, blocks = with_blocks(text, wanted)
+        return request_for(job, self._route, cli, cwd, text, None, capability), blocks
 
     def _session(self) -> Session | None:
         """The latest session that there is anything in. One whose first request was refused has nothing."""

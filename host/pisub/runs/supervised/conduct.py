@@ -15,6 +15,7 @@ from pisub.runs.supervised.child import describe
 from pisub.runs.supervised.supervision import Supervision
 from pisub.runs.supervised.tally import Outcome
 from pisub.runs.supervised.tracked import Tracked
+from pisub.runs.supervised.wishes import report_intent, wants_to_land
 from pisub.store import Run, Verification, inbox
 from pisub.store.records import total_usage
 from pisub.text import head_and_tail
@@ -49,7 +50,7 @@ async def _gated(supervision: Supervision, tracked: Tracked, work: Work) -> Outc
                 tracked.partial_output = done.output
                 if terms.worktree:
                     changed = await isolation.commit_work(tracked)
-                verify = terms.verify if done.state == "succeeded" else None
+                verify = terms.verify if done.state == "succeeded" and not tracked.run.verification else None
                 outcome = await _verified(supervision, tracked, done, verify, cwd) if verify else done
     except BaseException as error:
         outcome = _outcome_of(error, tracked)
@@ -59,7 +60,7 @@ async def _gated(supervision: Supervision, tracked: Tracked, work: Work) -> Outc
             changed = await isolation.commit_work(tracked) if changed is None else changed
             if not changed and outcome.state != "waiting":
                 await isolation.drop_empty(tracked)
-            elif terms.land == "auto" and outcome.state == "succeeded" and outcome.verdict in (None, "pass"):
+            elif _lands(tracked, outcome):
                 await isolation.land(tracked)
         if terms.output and outcome.state == "succeeded":
             Path(terms.output).write_bytes((outcome.output or "").encode())
@@ -80,7 +81,7 @@ async def verify_in(supervision: Supervision, tracked: Tracked, command: str, cw
 
 
 async def _verified(supervision: Supervision, tracked: Tracked, done: Outcome, command: str, cwd: Path) -> Outcome:
-    _keep_output(supervision, tracked, done.output)  # it must outlive a crash during a long check
+    _keep_output(supervision, tracked, done)  # it must outlive a crash during a long check
     result = await verify_in(supervision, tracked, command, cwd)
     tracked.stage(verification=result)
     if not result.exit_code:
@@ -103,6 +104,12 @@ def _outcome_of(error: BaseException, tracked: Tracked) -> Outcome:
     return Outcome("failed", tracked.partial_output, fault)
 
 
+def _lands(tracked: Tracked, outcome: Outcome) -> bool:
+    """A message that waits gives the child another turn, and may well be the one that says to hold off."""
+    passed = outcome.state == "succeeded" and outcome.verdict in (None, "pass")
+    return passed and (tracked.plan.terms.land == "auto" or wants_to_land(tracked)) and not _has_mail(tracked, outcome)
+
+
 def _has_mail(tracked: Tracked, outcome: Outcome) -> bool:
     if tracked.plan.job:
         return outcome.state in ("succeeded", "waiting") and bool(inbox.messages(tracked.folder, "waiting"))
@@ -115,14 +122,15 @@ def _finish(supervision: Supervision, tracked: Tracked, outcome: Outcome) -> Non
     if is_launch:
         (folder.path / "reserve").unlink(missing_ok=True)
     try:
-        _keep_output(supervision, tracked, outcome.output)
+        _keep_output(supervision, tracked, outcome)
     except OSError as error:
         outcome = Outcome("failed", error=f"Its output could not be saved. {describe(error)}")
     if tracked.plan.terms.output and outcome.state == "succeeded":
         tracked.stage(output=tracked.plan.terms.output, output_file=tracked.plan.terms.output)
     if job:
         tracked.stage(usage=total_usage(tracked.run.attempts))
-    unjudged = job and job.verdict and outcome.state != "waiting"
+    report_intent(tracked, outcome)
+    unjudged = outcome.state != "waiting" and (job.verdict if job else tracked.reviews and outcome.state != "succeeded")
     tracked.save(
         state=outcome.state,
         error=outcome.error,
@@ -138,13 +146,13 @@ def _finish(supervision: Supervision, tracked: Tracked, outcome: Outcome) -> Non
         supervision.release()
 
 
-def _keep_output(supervision: Supervision, tracked: Tracked, output: str | None) -> None:
+def _keep_output(supervision: Supervision, tracked: Tracked, outcome: Outcome) -> None:
     """An attempt that said nothing leaves the file of an earlier one in place."""
-    if output is None:
+    if (output := outcome.output) is None:
         tracked.stage(output=None)
         return
     path = tracked.folder.output_file
     files.replace(path, output.encode(errors="replace"))
-    structured = tracked.plan.job and tracked.plan.job.schema  # cut JSON would be no JSON
+    structured = outcome.structured or (tracked.plan.job and tracked.plan.job.schema)  # cut JSON would be no JSON
     shown = output if structured else head_and_tail(output, supervision.config.limits.output, str(path))
     tracked.stage(output=shown, output_file=str(path))
