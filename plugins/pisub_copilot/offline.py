@@ -24,6 +24,7 @@ class CopilotRig(Rig):
             "COPILOT_AUTO_UPDATE": "false",
             "COPILOT_PROVIDER_BASE_URL": f"{model_url}/v1",
             "COPILOT_PROVIDER_API_KEY": "dummy",
+            "COPILOT_PROVIDER_MAX_PROMPT_TOKENS": "4000000",  # A megabyte of task must fit.
             "COPILOT_MODEL": self.model,
             "COPILOT_PKG_CACHE_HOME": str(_UNPACKED),
         }
