@@ -7,10 +7,10 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from pisub.cli.output import say
 from pisub.errors import PisubError, unknown
@@ -50,6 +50,23 @@ COMMANDS = {
 _FREE_TEXT = frozenset({"run", "parallel", "chain", "flow", "prompt", "resume", "send", "answer", "search"})
 
 
+class _Root(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """In groups, and with each summary whole."""
+        groups: dict[str, list[tuple[str, str]]] = {panel: [] for panel in COMMANDS}
+        for name, command in self.commands.items():
+            summary = (command.help or "").partition("\n\n")[0]
+            groups.setdefault(getattr(command, "rich_help_panel", ""), []).append((name.ljust(9), summary))
+        for panel, rows in groups.items():
+            with formatter.section(panel):
+                formatter.write_dl(rows)
+
+
+class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [piece.replace("{", "").replace("}", "") for piece in super().collect_usage_pieces(ctx)]
+
+
 def dispatch(arguments: list[str]) -> int:
     """Runs one command line, and returns the exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -81,15 +98,14 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def _app(wanted: str | None) -> typer.Typer:
-    app = typer.Typer(add_completion=wanted is None, rich_markup_mode=None)
+    app = typer.Typer(cls=_Root, add_completion=wanted is None, rich_markup_mode=None)
     app.callback(invoke_without_command=True)(_pisub)
     known = {name for commands in COMMANDS.values() for name in commands}
     for panel, commands in COMMANDS.items():
         for name, target in commands.items():
             if wanted in (name, None):
                 module, _, attribute = target.partition(":")
-                with suppress(*(() if wanted else (ImportError,))):
-                    _add(app, name, getattr(importlib.import_module(f"pisub.cli.{module}"), attribute), panel)
+                _add(app, name, getattr(importlib.import_module(f"pisub.cli.{module}"), attribute), panel)
     if wanted not in known:
         from pisub.registry import collect
 
@@ -107,7 +123,7 @@ def _add(app: typer.Typer, name: str, command: typer.Typer | Callable[..., Any],
         app.add_typer(command, name=name, rich_help_panel=panel)
     else:
         settings = {"ignore_unknown_options": name in _FREE_TEXT}
-        app.command(name, rich_help_panel=panel, context_settings=settings)(command)
+        app.command(name, cls=_Command, rich_help_panel=panel, context_settings=settings)(command)
 
 
 def _pisub(
