@@ -40,6 +40,8 @@ class Team:
         self._folders = {child.stored().step or "": child for child in self.launch.folder.children()}
         self._places = {step.partition("#")[0] for step in self._folders}
         self._expected: dict[str, Tracked] = {}
+        self._unsaved: dict[str, str] = {}
+        """The new `step` of a child that was expected. Its next save takes it along, which spares a flush."""
         self._begun: set[str] = set()
         self._at_work = 0
 
@@ -76,7 +78,7 @@ class Team:
         if not (expected and (folder := self._folders.pop(member.place))):
             return self._publish(member, step)
         folder.save_request(member.plan)
-        folder.save(replace(expected.run, step=step, cwd=member.plan.cwd))
+        self._unsaved[folder.id] = step
         self._folders[step] = folder
         return folder
 
@@ -117,6 +119,8 @@ class Team:
 
     async def _conduct(self, folder: RunFolder) -> Run:
         tracked = self.supervision.track(folder, folder.request(Plan), self.launch)
+        if step := self._unsaved.pop(folder.id, None):
+            tracked.stage(step=step, cwd=tracked.plan.cwd)
         self._at_work += 1
         try:
             if tracked.run.state != "queued":
