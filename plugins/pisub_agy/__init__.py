@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
+
+if TYPE_CHECKING:
+    from pisub.agents.parent import Parent
 
 LOGS = ".system_generated/logs"
 FULL, SHORTENED = "transcript_full.jsonl", "transcript.jsonl"
@@ -59,6 +63,11 @@ class Agy(Agent):
         from pisub_agy.checkup import findings
 
         return findings(env)
+
+    def parent(self) -> "Parent":
+        from pisub_agy.parent import PARENT
+
+        return PARENT
 
 
 def _parser(path: Path) -> Parser:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
 
 if TYPE_CHECKING:
+    from pisub.agents.parent import Parent
     from pisub.agents.profiles import ProfileFormat
 
 
@@ -79,6 +80,11 @@ class Copilot(Agent):
         from pisub_copilot.profiles import FORMAT
 
         return FORMAT
+
+    def parent(self) -> "Parent":
+        from pisub_copilot.parent import PARENT
+
+        return PARENT
 
 
 @hookimpl

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
 
 if TYPE_CHECKING:
+    from pisub.agents.parent import Parent
     from pisub.agents.profiles import ProfileFormat
 
 MAX_PROMPT = 8 << 20
@@ -35,7 +36,7 @@ class Gemini(Agent):
             gaps=(
                 "Only a child with full access has a shell.",
                 "The model sees a backslash before each @ in a task, since Gemini would attach a file otherwise.",
-                "Gemini does not tell its shell which session it is, so `--fork parent` cannot work from there.",
+                "Gemini does not tell its shell which session it is, so it can fork itself only through MCP.",
                 "Gemini's own sandbox cannot be used.",
             ),
         )
@@ -72,6 +73,11 @@ class Gemini(Agent):
         from pisub_gemini.profiles import FORMAT
 
         return FORMAT
+
+    def parent(self) -> "Parent":
+        from pisub_gemini.parent import PARENT
+
+        return PARENT
 
 
 def _parser(path: Path) -> Parser:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pisub.agents import Agent, Capabilities, Command, Database, Env, Finding, Host, Request, Tables, hookimpl
 
 if TYPE_CHECKING:
+    from pisub.agents.parent import Parent
     from pisub.agents.profiles import ProfileFormat
 
 
@@ -38,7 +39,7 @@ class Opencode(Agent):
     login_hint = "opencode auth login"
     tested_version = "1.19.5"
     rank = 40
-    session_variables = ("OPENCODE", "OPENCODE_PID")
+    session_variables = ("OPENCODE", "OPENCODE_PID", "OPENCODE_SESSION_ID")
 
     def capabilities(self, env: Env) -> Capabilities:
         return Capabilities(
@@ -73,6 +74,9 @@ class Opencode(Agent):
 
         return database_path(env) if folder_of(session_id, database_path(env)) else None
 
+    def calling_session(self, env: Env) -> str | None:
+        return env.get("OPENCODE_SESSION_ID")  # The plugin that `pisub install` adds sets it.
+
     def resume_args(self, session_id: str, journal: Path) -> Sequence[str] | None:
         return None if journal.is_dir() else ["--session", session_id]
 
@@ -92,6 +96,11 @@ class Opencode(Agent):
         from pisub_opencode.profiles import FORMAT
 
         return FORMAT
+
+    def parent(self) -> "Parent":
+        from pisub_opencode.parent import PARENT
+
+        return PARENT
 
 
 @hookimpl

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pisub.agents import Agent, Capabilities, Command, Env, Files, Finding, Host, Parser, Request, hookimpl
 
 if TYPE_CHECKING:
+    from pisub.agents.parent import Parent
     from pisub.agents.profiles import ProfileFormat
 
 
@@ -73,6 +74,11 @@ class Pi(Agent):
         from pisub_pi.profiles import FORMAT
 
         return FORMAT
+
+    def parent(self) -> "Parent":
+        from pisub_pi.parent import PARENT
+
+        return PARENT
 
 
 def _parser(path: Path) -> Parser:

@@ -1,5 +1,5 @@
-"""Makes an agent CLI a parent: installs pisub into it, and tells which of its sessions is calling."""
+"""Makes an agent CLI a parent: `installing` puts pisub into it, and this tells which of its sessions is calling."""
 
-from pisub.parents.calling import calling_session
+from pisub.parents.calling import answer_hook, calling_session
 
-__all__ = ["calling_session"]
+__all__ = ["answer_hook", "calling_session"]

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
+
 from pisub.agents import Session
 from pisub.config import Config
 from pisub.errors import PisubError
-from pisub.registry import Cli, all_clis
+from pisub.registry import Cli, all_clis, cli_named
 from pisub.runs.sessions import revealed_session
 
 
@@ -18,11 +20,20 @@ def calling_session(config: Config, meta: Mapping[str, Any], caller: str | None)
     """
     for cli, session_id in _claims(all_clis(config), meta, caller or ""):
         if session_id:
-            return revealed_session([(cli, session_id)])
+            return revealed_session(cli, session_id)
     raise PisubError(
         "The calling agent did not reveal its session. Start a fresh child, with the context in its task. "
         "The user can run `pisub install AGENT` and restart the agent."
     )
+
+
+def answer_hook(agent: str, event: bytes) -> Mapping[str, Any]:
+    """The reply to a hook that `pisub install` gave the agent."""
+    parent = cli_named(agent, Config()).agent.parent()
+    try:
+        return parent.answer_hook(msgspec.json.decode(event, type=dict[str, Any])) if parent else {}
+    except msgspec.DecodeError:
+        raise PisubError(f"Only {agent}'s hooks run this command, with a JSON object as its input.") from None
 
 
 def _claims(clis: list[Cli], meta: Mapping[str, Any], caller: str) -> Iterator[tuple[Cli, str | None]]:

@@ -7,8 +7,8 @@ from pisub.errors import PisubError
 
 MAX_FILLED = 16 << 20
 
-_PLAIN = r"\$(?P<plain>[0-9]++|@|ARGUMENTS)"
-_BRACED = (
+PLAIN = r"\$(?P<plain>[0-9]++|@|ARGUMENTS)"
+BRACED = (
     r"\$\{(?P<name>[0-9]++|@|ARGUMENTS):-(?P<default>[^}]*+)\}"
     r"|\$\{@:(?P<start>[0-9]++)(?::(?P<length>[0-9]++))?\}"
 )
@@ -35,12 +35,12 @@ def fill(template: str, arguments: Sequence[str]) -> str:
 
     # No braced form can end after the last brace. Looking for one there would take quadratic time.
     cut = template.rfind("}") + 1
-    return re.sub(f"{_BRACED}|{_PLAIN}", value, template[:cut]) + re.sub(_PLAIN, value, template[cut:])
+    return re.sub(f"{BRACED}|{PLAIN}", value, template[:cut]) + re.sub(PLAIN, value, template[cut:])
 
 
 def takes_arguments(template: str) -> bool:
     cut = template.rfind("}") + 1
-    return bool(re.search(_PLAIN, template) or re.search(_BRACED, template[:cut]))
+    return bool(re.search(PLAIN, template) or re.search(BRACED, template[:cut]))
 
 
 def split_arguments(text: str) -> list[str]:

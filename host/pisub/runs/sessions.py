@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Sequence
+from contextlib import suppress
 
-from pisub.agents import Session
+from pisub.agents import Env, Session
 from pisub.agents.parent import JOURNAL_LAG_SECONDS
 from pisub.config import Config
 from pisub.errors import PisubError
 from pisub.registry import Cli, all_clis, cli_named
+from pisub.runs.delegation import CALLER
 from pisub.store import Run, match_run
 
 
@@ -34,19 +35,46 @@ def session_of(run: Run, config: Config) -> Session:
     raise PisubError(f"{run.agent} has no journal of session {run.session_id}, from run {run.id}. Start a fresh child.")
 
 
-def revealed_session(revealed: Sequence[tuple[Cli, str]]) -> Session:
+def revealed_session(cli: Cli, session_id: str) -> Session:
     """The session that is making a tool call now. A new one's journal may not be there yet."""
     deadline = time.monotonic() + JOURNAL_LAG_SECONDS
-    while not (found := [session for cli, session_id in revealed if (session := cli.session(session_id))]):
+    while not (session := cli.session(session_id)):
         if time.monotonic() > deadline:
-            cli, session_id = revealed[0]
             raise PisubError(f"{cli.name} has no journal of the calling session {session_id!r}. Start a fresh child.")
         time.sleep(0.02)
-    return max(found, key=lambda session: os.stat(session.journal).st_mtime)
+    return session
 
 
 def _calling_session(config: Config) -> Session:
-    revealed = [(cli, found) for cli in all_clis(config) if (found := cli.agent.calling_session(os.environ))]
+    if ask := CALLER.get():
+        return ask()
+    around = [cli for cli in all_clis(config) if cli.agent.calling_session(os.environ) or any(_marks(cli, os.environ))]
+    if len(around) > 1:
+        around = _innermost(around)
+    revealed = [(cli, found) for cli in around if (found := cli.agent.calling_session(os.environ))]
     if not revealed:
-        raise PisubError("No calling agent revealed its session. Name a session or a run instead.")
-    return revealed_session(revealed)
+        raise PisubError(
+            "No calling agent revealed its session. Name a session or a run instead, or fork through pisub's MCP tools."
+        )
+    return revealed_session(*max(revealed, key=lambda each: _last_written(*each)))
+
+
+def _innermost(clis: list[Cli]) -> list[Cli]:
+    """An agent that runs inside another inherits the outer one's variables. The inner one set its own last."""
+    import psutil
+
+    for ancestor in psutil.Process().parents():
+        with suppress(psutil.Error, OSError):
+            theirs = ancestor.environ()
+            if changed := [cli for cli in clis if _marks(cli, theirs) != _marks(cli, os.environ)]:
+                return changed
+    return clis
+
+
+def _marks(cli: Cli, env: Env) -> list[str | None]:
+    return [env.get(name) for name in cli.agent.session_variables]
+
+
+def _last_written(cli: Cli, session_id: str) -> float:
+    """Where the processes above cannot be seen, the caller is the agent that wrote last."""
+    return os.stat(session.journal).st_mtime if (session := cli.session(session_id)) else 0
