@@ -35,6 +35,7 @@ COMMANDS = {
         "mcp": "mcp:mcp",
         "install": "parents:install",
         "uninstall": "parents:uninstall",
+        "hook": "parents:hook",
     },
     "Set up": {
         "demo": "demo:demo",
@@ -46,6 +47,7 @@ COMMANDS = {
         "gc": "control:gc",
     },
 }
+_FOR_MACHINES = frozenset({"hook"})
 # Their text arguments may begin with a dash.
 _FREE_TEXT = frozenset({"run", "parallel", "chain", "flow", "prompt", "resume", "send", "answer", "search"})
 
@@ -55,6 +57,8 @@ class _Root(TyperGroup):
         """In groups, and with each summary whole."""
         groups: dict[str, list[tuple[str, str]]] = {panel: [] for panel in COMMANDS}
         for name, command in self.commands.items():
+            if command.hidden:
+                continue
             summary = (command.help or "").partition("\n\n")[0]
             groups.setdefault(getattr(command, "rich_help_panel", ""), []).append((name.ljust(9), summary))
         for panel, rows in groups.items():
@@ -123,7 +127,9 @@ def _add(app: typer.Typer, name: str, command: typer.Typer | Callable[..., Any],
         app.add_typer(command, name=name, rich_help_panel=panel)
     else:
         settings = {"ignore_unknown_options": name in _FREE_TEXT}
-        app.command(name, cls=_Command, rich_help_panel=panel, context_settings=settings)(command)
+        app.command(name, cls=_Command, hidden=name in _FOR_MACHINES, rich_help_panel=panel, context_settings=settings)(
+            command
+        )
 
 
 def _pisub(

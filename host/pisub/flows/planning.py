@@ -54,7 +54,10 @@ class Planned(Struct, frozen=True):
 
     def start(self) -> Run:
         """Starts it in the background, and returns once the run is safely on disk."""
-        return start(self.plan, self.options, self.config, self.steps)
+        shape = [
+            (stage.fail_fast, stage.keep_going, [step.task for step in stage.steps]) for stage in self.flow.stages()
+        ]
+        return start(self.plan, self.options, self.config, self.steps, shape)
 
 
 def plan_workflow(workflow: Definition, arguments: Arguments, options: Options, task: str) -> Planned:

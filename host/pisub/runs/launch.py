@@ -22,8 +22,13 @@ def launch(profile: str, task: str, options: Options | None = None) -> Run:
     return start(plan_child(profile, task, options, config), options, config)
 
 
-def start(plan: Plan, options: Options, config: Config, steps: Sequence[tuple[Job, Terms]] = ()) -> Run:
-    """Starts a checked plan. For a workflow, `steps` are all the jobs that it might run."""
+def start(
+    plan: Plan, options: Options, config: Config, steps: Sequence[tuple[Job, Terms]] = (), shape: object = None
+) -> Run:
+    """Starts a checked plan. For a workflow, `steps` are all the jobs that it might run.
+
+    `shape` is whatever else the caller asked for, by which a request id tells two requests apart.
+    """
     if caller := calling_run():
         admit(caller, [(plan.job, plan.terms), *steps], config)
         plan = replace(plan, launched_by=caller.id)
@@ -31,7 +36,7 @@ def start(plan: Plan, options: Options, config: Config, steps: Sequence[tuple[Jo
     if options.request_id:
         import hashlib
 
-        asked = (plan.name, plan.task, replace(options, cwd=plan.cwd))
+        asked = (plan.name, plan.task, shape, replace(options, cwd=plan.cwd))
         fingerprint = hashlib.sha256(msgspec.json.encode(asked, enc_hook=str)).hexdigest()
     return hand_over(Start(config, plan, options.request_id, fingerprint)).load()
 

@@ -30,9 +30,17 @@ def settled(runs: Sequence[Run], first: bool = False) -> bool:
 def watch(folders: Sequence[RunFolder], seconds: float = math.inf, every: float = 1) -> Iterator[list[Run]]:
     """The runs as they are now, then again at each change and at least `every` so often, until the time is up."""
     end = time.monotonic() + seconds
+    due, outline = 0.0, None
     while True:
         with listening(folders) as sleep:
-            yield [folder.load() for folder in folders]
-            if (left := end - time.monotonic()) <= 0:
+            # A large workflow changes often and is slow to read, so until it ends that gets a twentieth of the time.
+            before, outline = outline, [(folder.stored().state, folder.supervised()) for folder in folders]
+            began = time.monotonic()
+            pause = min(due, end) - began
+            if pause <= 0 or outline != before:
+                runs = [folder.load() for folder in folders]
+                due, pause = began + 20 * (time.monotonic() - began), every
+                yield runs
+            if began >= end:
                 return
-            sleep(min(left, every))
+            sleep(max(min(pause, end - time.monotonic()), 0))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,9 @@ async def _serve(mark: str, guard: int | None) -> None:
     orders = msgspec.json.decode(line, type=Start | Revive)
     hold = None
     try:
+        left, right = socket.socketpair()
+        with left, right:
+            left.send(b".")  # a sandbox that forbids this keeps the event loop from ever waking
         folder, hold = take_charge(orders, mark)
         reply = Reply(run_id=folder.id)
     except PisubError as error:
@@ -83,7 +87,7 @@ def _work(supervision: Supervision, orders: Start | Revive) -> Work:
 
 
 def _unwritable(error: OSError) -> str:
-    problem = f"Cannot record the run in {state_dir()}: {error.strerror}. Nothing was started."
+    problem = f"Cannot start a run, which is kept in {state_dir()}: {error.strerror}. Nothing was started."
     if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
         return f"{problem} Inside an agent's sandbox, use pisub's MCP tools instead (`pisub install AGENT` adds them)."
     return f"{problem} Put that right, or set XDG_STATE_HOME to another place."
