@@ -61,6 +61,8 @@ class _Record(Struct, gc=False, rename="camel"):
 class PiParser(Parser):
     record: ClassVar[Any] = _Record
 
+    owner: str | None = None
+    """The session in whose folder an extension keeps this one."""
     forked: float | None = None
     """In a fork, lines from before this time are copies of its parent's."""
     model: str | None = None
@@ -70,7 +72,7 @@ class PiParser(Parser):
         if record.type == "session":
             origin = record.parent_session or record.branched_from
             self.forked = time if origin else None
-            return (About(id=record.id, cwd=record.cwd, parent=_id_in(origin) if origin else None),)
+            return (About(id=record.id, cwd=record.cwd, parent=_id_in(origin) if origin else self.owner),)
         inherited = bool(self.forked and time and time < self.forked)
         message, items = record.message, []
         if record.type == "message" and message:
@@ -93,7 +95,8 @@ class PiParser(Parser):
 
 
 def parser(path: Path) -> Parser:
-    return PiParser()
+    owners = re.findall(r"/\d{4}-\d\d-\d\dT[\d-]+Z_([^/]+)(?=/)", str(path))
+    return PiParser(owners[-1] if owners else None)
 
 
 def _said(message: _Message, time: float | None, inherited: bool) -> list[Item]:

@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import apsw
@@ -104,16 +104,23 @@ def snapshot() -> Iterator[Index | None]:
 
 @contextmanager
 def guarded(index: Index) -> Iterator[None]:
-    """Turns SQLite's errors into `Damaged`, or into one that a user can act on."""
+    """Turns the signs of a corrupt database into `Damaged`."""
     try:
-        yield
-    except _DAMAGE:
+        with _explained():
+            yield
+    except (*_DAMAGE, UnicodeDecodeError):
         raise index.condemn() from None
     except apsw.SQLError as error:
-        if "no such table" not in str(error) and "vtable constructor" not in str(error):
+        if not any(sign in str(error) for sign in ("no such table", "vtable constructor", "fts5 file format")):
             raise
         raise index.condemn() from None
-    except (apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError) as error:
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError, apsw.BusyError) as error:
         raise PisubError(
             f"Cannot use the index in {index_dir()}: {error}. Check the disk's space and rights."
         ) from None
@@ -161,8 +168,7 @@ def writer_lock(waiting: Callable[[], None]) -> Iterator[None]:
     folder = files.make_private_dir(_no_link(index_dir()))
     folder.chmod(0o700)
     path = folder / "lock.db"
-    lock = _connect(path, create=True)
-    try:
+    with _explained(), closing(_connect(path, create=True)) as lock:
         lock.set_busy_timeout(100)
         while True:
             try:
@@ -173,8 +179,6 @@ def writer_lock(waiting: Callable[[], None]) -> Iterator[None]:
             except _DAMAGE:
                 os.truncate(path, 0)  # it never holds anything
         yield
-    finally:
-        lock.close()
 
 
 def _take() -> Index | None:

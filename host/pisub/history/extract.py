@@ -8,8 +8,9 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from pisub.agents import About, Bill, Reply, Text
+from pisub.history.schema import ROLES
 from pisub.history.words import BETWEEN_FIELDS, searchable
-from pisub.journals.cleaning import spoken, unescaped, well_formed
+from pisub.journals.cleaning import clean, spoken, well_formed
 from pisub.journals.reading import Cursor, Reading, digest, still_holds
 from pisub.journals.sources import Source
 from pisub.journals.transcript import merged
@@ -18,6 +19,7 @@ from pisub.text import one_line
 _BATCH_BYTES = 2 << 20
 _SLOW_RECORD = 1 << 18
 _TITLE = 120
+_ROLES = {role: number for number, role in enumerate(ROLES)}
 _LAST_TIME = 253_402_214_400  # in the year 9999
 _MOST_TOKENS = 1 << 40
 
@@ -47,28 +49,20 @@ class Job(Struct, frozen=True):
     """The cursor is that of the first tier, so what lies before it is read again for tool output and usage."""
 
 
-class Entry(Struct, gc=False, array_like=True):
-    role: int
-    time: int
-    position: int
-    size: int
-    digest: int
-    key: int | None
-    inherited: bool
-    has_uid: bool
-    words: bytes
-    copy: bytes | None
+Row = tuple[Any, ...]
+Entry = tuple[Row, bytes, bytes | None]
+"""The columns of `entries` from `role` on, the words, and the text itself if it has to be kept."""
 
 
 class Batch(Struct, gc=False):
     """A stretch of one source. It is committed whole, with the cursor at its end."""
 
     job: int
+    entries: list[Entry] = []
+    replies: list[tuple[str | None, list[Row]]] = []
+    """Rows of `replies`, in order. With a model, the row is a bill for that model's replies before it."""
     restart: bool = False
     """What the index holds of the source is void."""
-    entries: list[Entry] = []
-    replies: list[list[Any]] = []
-    bills: list[list[Any]] = []
     cursor: Cursor | None = None
     facts: Facts | None = None
     last: bool = False
@@ -92,7 +86,7 @@ class _Extraction:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._facts = Facts()
-        self._replies: dict[int, list[Any]] = {}
+        self._batch, self._load = Batch(job.id, [], [(None, [])]), 0
         self._talk_from = 0
         """Conversation before this position is in the index already."""
         if job.deepening and job.cursor and still_holds(job.source, job.cursor):
@@ -105,54 +99,53 @@ class _Extraction:
         if reading.resumed and job.facts:
             self._facts = job.facts
             reading.degraded, reading.problem = job.facts.degraded, job.facts.problem if job.facts.degraded else None
-        facts, load, seekable = self._facts, 0, job.source.seekable
-        batch = Batch(job.id, restart=not (reading.resumed or self._talk_from))
-        for position, size, items in reading:
-            facts.items = True
-            for item in items:
-                if type(item) is Text:
-                    if deep or item.role != "tool":
-                        load += self._text(batch, item, position, size, seekable and size < _SLOW_RECORD)
-                elif type(item) is Reply:
-                    if deep:
+        self._batch.restart = not (reading.resumed or self._talk_from)
+        facts, reread_below = self._facts, _SLOW_RECORD if job.source.seekable else 0
+        for records in reading.stretches:
+            for position, size, items in records:
+                for item in items:
+                    if type(item) is Text:
+                        if deep or item.role != "tool":
+                            self._text(item, position, size, size < reread_below)
+                    elif type(item) is About:
+                        facts.about = merged(facts.about, item)
+                    elif deep and type(item) is Reply:
                         self._reply(item, position)
-                elif type(item) is About:
-                    facts.about = merged(facts.about, item)
-                elif type(item) is Bill and deep:
-                    key = _hash(f"{self._session()} bill {position} {item.model}")
-                    batch.bills.append([key, well_formed(item.model), facts.updated, item.cost_usd])
-            if load > _BATCH_BYTES or batch.bills:  # a bill covers only the replies before it
-                # While catching up with the first tier there is no cursor that would hold for both.
-                yield self._close(batch, position >= self._talk_from)
-                batch, load = Batch(job.id), 0
-        batch.last = True
-        yield self._close(batch, True)
+                    elif deep and type(item) is Bill:
+                        self._bill(item, position)
+            facts.items = facts.items or bool(records)
+            if self._load > _BATCH_BYTES:
+                yield self._close(last=False)
+        yield self._close(last=True)
 
-    def _text(self, batch: Batch, text: Text, position: int, size: int, rereadable: bool) -> int:
-        if not (fields := spoken(text)):
-            return 0
-        facts, role, time = self._facts, text.role, self._time(text.time, text.inherited)
+    def _text(self, text: Text, position: int, size: int, rereadable: bool) -> None:
+        role, fields, facts = text.role, text.fields, self._facts
+        if role == "user" or len(fields) != 1:
+            fields = spoken(text)
+        if not fields or not fields[0] or fields[0].isspace():
+            return
+        time = self._time(text.time, text.inherited)
         facts.texts += 1
         if text.inherited:
             facts.inherited += 1
             if not text.key:  # a fork copies a beginning, so what came before was not its own either
                 facts.prompt, facts.started = None, 0
-        elif facts.prompt is None and role == "user":
-            facts.prompt = one_line(well_formed(" ".join(field[: _TITLE * 20] for field in fields[:4])), _TITLE)
+        elif role == "user" and facts.prompt is None:
+            facts.prompt = one_line(clean(" ".join(field[: _TITLE * 20] for field in fields[:4])), _TITLE)
         if position < self._talk_from and role != "tool":
-            return 0
-        if len(fields) == 1:
-            words = searchable(unescaped(fields[0]))
-        else:
-            words = BETWEEN_FIELDS.join([searchable(unescaped(field)) for field in fields])
+            return
+        words = searchable(fields[0]) if len(fields) == 1 else BETWEEN_FIELDS.join(map(searchable, fields))
         key = None if text.key is None else _hash(f"{self._session()} {text.key}")
         copy = None if rereadable else zlib.compress("\n".join(fields).encode(errors="surrogatepass"), 1)
-        number = 2 if role == "tool" else int(role == "assistant")
-        has_uid = text.uid is not None
-        batch.entries.append(
-            Entry(number, time, position, size, digest(text), key, text.inherited, has_uid, words, copy)
-        )
-        return len(words) + 100
+        row = (_ROLES[role], time, position, size, digest(text), key, text.inherited, text.uid is not None)
+        self._batch.entries.append((row, words, copy))
+        self._load += len(words) + 100
+
+    def _bill(self, bill: Bill, position: int) -> None:
+        key, model = _hash(f"{self._session()} bill {position} {bill.model}"), well_formed(bill.model)
+        own = (self._job.id, key, model, self._time(bill.time, False), 0, 0, 0, 0, bill.cost_usd, True)
+        self._batch.replies.append((model, [own]))
+        self._batch.replies.append((None, []))
 
     def _reply(self, reply: Reply, position: int) -> None:
         if reply.inherited:
@@ -164,9 +157,11 @@ class _Extraction:
             name = reply.key if reply.unique else f"{self._session()} {reply.key}"
         key, model = _hash(name), reply.model and well_formed(reply.model)
         tokens = [usage.input, usage.cache_read, usage.cache_write, usage.output]
-        if not all(0 <= (figure or 0) < _MOST_TOKENS for figure in tokens):
-            tokens = [None] * 4
-        self._replies[key] = [self._job.id, key, model, time, *tokens, usage.cost_usd, usage.complete]
+        for figure in tokens:
+            if figure and not 0 < figure < _MOST_TOKENS:  # their sum must not overflow
+                tokens = [None] * 4
+        self._batch.replies[-1][1].append((self._job.id, key, model, time, *tokens, usage.cost_usd, usage.complete))
+        self._load += 100
 
     def _time(self, seconds: float | None, inherited: bool) -> int:
         """An undated record has the latest time before it."""
@@ -183,10 +178,11 @@ class _Extraction:
     def _session(self) -> str:
         return self._facts.about.id or self._job.source.name
 
-    def _close(self, batch: Batch, resumable: bool) -> Batch:
-        facts, reading = self._facts, self._reading
+    def _close(self, *, last: bool) -> Batch:
+        batch, facts, reading = self._batch, self._facts, self._reading
+        self._batch, self._load = Batch(batch.job, [], [(None, [])]), 0
         facts.degraded, facts.problem = reading.degraded, reading.problem and well_formed(reading.problem)
-        if batch.last and reading.began and not facts.items and not facts.problem and not self._job.source.part:
+        if last and reading.began and not facts.items and not facts.problem and not self._job.source.part:
             facts.problem = "its format is not one that pisub knows"
         about = facts.about
         names = (about.id, about.cwd, about.title, about.parent)
@@ -195,8 +191,10 @@ class _Extraction:
         facts.about = About(
             id=session, cwd=cwd, title=title and one_line(title, _TITLE), parent=parent, parent_bytes=size
         )
-        batch.replies, self._replies = list(self._replies.values()), {}
-        batch.facts, batch.cursor = facts, reading.cursor() if resumable else None
+        # While the second tier is still behind the first, there is no cursor that would hold for both.
+        cursor = reading.cursor()
+        batch.facts, batch.last = facts, last
+        batch.cursor = cursor if cursor and cursor.offset >= self._talk_from else None
         return batch
 
 

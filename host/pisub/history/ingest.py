@@ -52,7 +52,11 @@ def _write(
         if not folder:  # with nothing older to answer from, readers may as well see it grow
             database.publish(index)
         writer = Writer(index)
-        changes = found[0] if found and found[1] == index.mark() else survey(index, clis, deep=deep)
+        changes = (
+            found[0]
+            if found and not rebuild and found[1] == (index.mark() if folder else "")
+            else survey(index, clis, deep=deep)
+        )
         for agent, path in changes.gone:
             for (source_id,) in _parts(index, agent, path, "id"):
                 writer.remove(source_id)
@@ -68,10 +72,9 @@ def _write(
             writer.note(
                 number, source, "" if facts.problem or source.path in failed else source.stamp, True, None, facts
             )
+        writer.commit(last=True)
         if purge:
             writer.purge()
-        index.put("built", 1)
-        writer.commit(last=True)
         if folder and rebuild:
             database.publish(index)
 

@@ -8,6 +8,8 @@ import codecs
 import re
 import unicodedata
 
+from pisub.journals.cleaning import unescaped
+
 BETWEEN_FIELDS = " \u00b6 ".encode()
 """A word that no query can hold, so that no phrase spans two fields."""
 
@@ -46,8 +48,8 @@ def fold(text: str) -> bytes:
 
 
 def searchable(text: str) -> bytes:
-    """The folded text without runs of base64, which are no words and would swell the index."""
-    data = text.encode("ascii", "pisub-words")
+    """The folded text without escapes, and without runs of base64, which are no words and would swell the index."""
+    data = unescaped(text).encode("ascii", "pisub-words")
     # Leaping from space to space rules out a long run at a small part of the cost of looking for one.
     if len(data) < _BLOB or len(data) - _SPACED(data).end() < _BLOB:  # type: ignore[union-attr]
         return data

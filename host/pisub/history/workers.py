@@ -16,7 +16,7 @@ from pisub.errors import PisubError
 from pisub.history.extract import Batch, Job, extract
 
 _BYTES_PER_WORKER = 6 << 20  # below this, starting one costs more than it saves
-_MOST_WORKERS = 8  # about as many as it takes to keep the one writer busy
+_MOST_WORKERS = 4  # they keep the one writer busy, and more would only hold memory while they wait for it
 _HEADER = 8
 
 
@@ -66,6 +66,7 @@ def _work(jobs: list[Job], pipe: int, others: list[int]) -> NoReturn:
     code = 1
     try:
         gc.freeze()
+        gc.set_threshold(100_000)  # rows are many, and have no cycles
         for descriptor in others:  # so that the next write fails once the writer is gone
             os.close(descriptor)
         encoder, buffer = msgspec.msgpack.Encoder(), bytearray()

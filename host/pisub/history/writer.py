@@ -5,16 +5,18 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import apsw
 import msgspec
 
 from pisub.history.database import Index
-from pisub.history.extract import Batch, Facts, Job
-from pisub.history.schema import TIERS
+from pisub.history.extract import Batch, Entry, Facts, Job
+from pisub.history.schema import ROLES, TIERS
 from pisub.journals.sources import Source
 
 _COMMIT_BYTES = 48 << 20
 _COMMIT_SECONDS = 1.0
-_TOOL = 2
+_TOOL = ROLES.index("tool")
+_KEY = 5  # its place in the row of an `Entry`
 _REPLY = "REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _BILLED = "UPDATE replies SET cost = 0 WHERE source = ? AND model = ? AND cost IS NULL"
 
@@ -23,9 +25,7 @@ class Writer:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._db = index.db
-        self._db.execute(
-            "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA cache_size = -16000"
-        ).fetchall()
+        self._db.execute("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA cache_size = -16000").fetchall()
         self._db.execute("PRAGMA journal_size_limit = 8000000; PRAGMA wal_autocheckpoint = 2000").fetchall()
         self._db.execute("BEGIN IMMEDIATE")
         self._next_entry = index.get("next_entry", 1)  # never used twice, or a cursor could name another entry
@@ -48,11 +48,12 @@ class Writer:
         if batch.restart and job.id not in self._unwritten:
             self._clear(job.id)
         self._unwritten.discard(job.id)
-        self._add_entries(job.id, batch)
-        self._later.append((_REPLY, batch.replies))
-        for key, model, when, cost in batch.bills:
-            self._later.append((_BILLED, [(job.id, model)]))
-            self._later.append((_REPLY, [(job.id, key, model, when, 0, 0, 0, 0, cost, True)]))
+        self._add_entries(job.id, batch.entries)
+        for billed, rows in batch.replies:
+            if billed is not None:
+                self._later.append((_BILLED, [(job.id, billed)]))
+            if rows:
+                self._later.append((_REPLY, rows))
         stamp = job.source.stamp if batch.last else None
         cursor = msgspec.msgpack.encode(batch.cursor) if batch.cursor else None
         self.note(job.id, job.source, "" if batch.failed else stamp, job.deep, cursor, batch.facts or Facts())
@@ -82,33 +83,32 @@ class Writer:
         self._load, self._since = 0, time.monotonic()
 
     def purge(self) -> None:
-        """Deleting only marks words as gone. This rewrites the tables without them."""
+        """After the last commit. Deleting only marks words as gone; this rewrites the tables without them."""
         if self._index.get("deleted"):
-            self._db.execute("PRAGMA secure_delete = ON").fetchall()
             for tier in TIERS:
                 self._db.execute(f"INSERT INTO {tier} ({tier}) VALUES ('optimize')")
             self._index.put("deleted", 0)
+            self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
-    def _add_entries(self, source_id: int, batch: Batch) -> None:
-        db, entries = self._db, batch.entries
-        latest = {entry.key: entry for entry in entries if entry.key is not None}
-        if latest:
-            entries = [entry for entry in entries if entry.key is None or latest[entry.key] is entry]
+    def _add_entries(self, source_id: int, entries: list[Entry]) -> None:
+        db = self._db
+        if latest := {row[_KEY]: row for row, _, _ in entries if row[_KEY] is not None}:
+            entries = [entry for entry in entries if latest.get(entry[0][_KEY], entry[0]) is entry[0]]
             revised = "SELECT id, role FROM entries INDEXED BY entries_by_key WHERE key = ? AND source = ?"
             self._delete(db.executemany(revised, [(key, source_id) for key in latest]).fetchall())
-        numbered = list(enumerate(entries, self._next_entry))
+        rows, copies = [], []
+        texts: tuple[list[tuple[int, bytes]], ...] = ([], [])
+        for id, (row, words, copy) in enumerate(entries, self._next_entry):
+            rows.append((id, source_id, *row))
+            texts[row[0] == _TOOL].append((id, words))
+            self._load += len(words)
+            if copy:
+                copies.append((id, copy))
         self._next_entry += len(entries)
-        rows = [
-            (id, source_id, e.role, e.time, e.position, e.size, e.digest, e.key, e.inherited, e.has_uid)
-            for id, e in numbered
-        ]
         db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        if copies := [(id, e.copy) for id, e in numbered if e.copy]:
-            db.executemany("INSERT INTO copies VALUES (?, ?)", copies)
-        for is_tool, tier in enumerate(TIERS):
-            texts = [(id, e.words) for id, e in numbered if (e.role == _TOOL) == is_tool]
-            db.executemany(f"INSERT INTO {tier} (rowid, text) VALUES (?, ?)", texts)
-        self._load += sum(len(entry.words) for entry in entries)
+        db.executemany("INSERT INTO copies VALUES (?, ?)", copies)
+        for tier, added in zip(TIERS, texts, strict=True):
+            db.executemany(f"INSERT INTO {tier} (rowid, text) VALUES (?, ?)", added)
 
     def _clear(self, source_id: int) -> None:
         found = self._db.execute("SELECT id, role FROM entries WHERE source = ?", (source_id,)).fetchall()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,13 +18,15 @@ from pisub.agents import Database, Files, Item, Parser, Text
 from pisub.journals.decoding import CUT, WHOLE, Malformed, decoder
 from pisub.journals.sources import Source
 
-_BLOCK = 1 << 18
+_BLOCK, _BUFFER = 1 << 20, 1 << 14
 _WHOLE_DOCUMENT = 16 << 20
 _DOCUMENT_SCALE = 64  # a document holds a whole session, not one record
 _CLOCK_TICK = 0.011
+_LF = 10
 
 Record = tuple[int, int, Iterable[Item]]
 """Its position, its size and its items. In a file of lines both are in bytes; elsewhere items are counted."""
+Stretch = list[Record]
 
 
 class Cursor(Struct, frozen=True, gc=False, array_like=True):
@@ -60,46 +62,45 @@ class Reading:
         self._offset = 0
         self._hash = xxh3_64()
         self._parser: Parser | None = None
-        self._records: Iterator[Record] = iter(())
+        self.stretches: Iterator[Stretch] = iter(())
+        """After `begin`: the records, some at a time. `cursor` lies between two stretches."""
 
     def begin(self) -> Self:
         place, path = self.source.place, self.source.path
         if isinstance(place, Database):
-            self._records = self._rows(place)
+            self.stretches = self._rows(place)
         elif place.whole:
-            self._records = self._document(place)
+            self.stretches = self._document(place)
         else:
             self._parser = place.parser(Path(path))
             file = _open(path)
             if self._start and not self._resume(file, self._start, type(self._parser)):
                 file.close()
                 file = _open(path)
-            self._records = self._lines(file, self._parser)
+            self.stretches = self._lines(file, self._parser)
         return self
 
     def __iter__(self) -> Iterator[Record]:
-        return self._records
+        return chain.from_iterable(self.stretches)
 
     def cursor(self) -> Cursor | None:
-        """Just past the last record given. `None` for a source that is always read whole."""
+        """Just past the last stretch given. `None` for a source that is always read whole."""
         if self._parser is None:
             return None
         return Cursor(self._offset, self._hash.intdigest(), msgspec.json.encode(self._parser))
 
-    def _rows(self, place: Database) -> Iterator[Record]:
+    def _rows(self, place: Database) -> Iterator[Stretch]:
         with closing(place.open(place.path)) as tables:
-            for number, item in enumerate(tables.read(self.source.part)):
-                yield number, 1, (item,)
+            yield from _counted(tables.read(self.source.part))
 
-    def _document(self, place: Files) -> Iterator[Record]:
+    def _document(self, place: Files) -> Iterator[Stretch]:
         parser = place.parser(Path(self.source.path))
         with _open(self.source.path) as file:
             head = file.read(_WHOLE_DOCUMENT)
             self.began = bool(head.strip())
             rest = iter(partial(file.read, _BLOCK), b"") if len(head) == _WHOLE_DOCUMENT else None
             items = self._carefully(parser, head, rest, 0, _DOCUMENT_SCALE)
-        for number, item in enumerate(items):
-            yield number, 1, (item,)
+        yield from _counted(items)
 
     def _resume(self, file: io.BufferedReader, cursor: Cursor, kind: type[Parser]) -> bool:
         if prefix := _prefix(file, cursor):
@@ -108,52 +109,57 @@ class Reading:
                 self.resumed, self._offset, self._hash = True, cursor.offset, prefix
         return self.resumed
 
-    def _lines(self, file: io.BufferedReader, parser: Parser) -> Iterator[Record]:
+    def _lines(self, file: io.BufferedReader, parser: Parser) -> Iterator[Stretch]:
         try:
             with file:
-                yield from self._from_here(file, parser)
+                while block := file.read1(_BLOCK):
+                    lines = io.BytesIO(block).readlines()
+                    last = b"" if block[-1] == _LF else lines.pop()
+                    self._hash.update(memoryview(block)[: len(block) - len(last)])
+                    yield self._whole_lines(parser, lines)
+                    if last:
+                        if (records := self._last_line(file, parser, last)) is None:
+                            break  # it is still being written
+                        yield records
         except Malformed as error:
             self._degrade(self._offset, str(error))
         self.began = self._offset > 2  # more than an empty line
 
-    def _from_here(self, file: io.BufferedReader, parser: Parser) -> Iterator[Record]:
-        """The loop that every byte of every archive passes through."""
+    def _whole_lines(self, parser: Parser, lines: list[bytes]) -> Stretch:
+        """The loop that every line of every archive passes through."""
         codec = decoder(parser.record)
         decode, small, read, silent = codec.quick, codec.surely_bounded, parser.read, self._skim and parser.silent
-        update, offset = self._hash.update, self._offset
-        for line in iter(partial(file.readline, WHOLE), b""):
+        records: Stretch = []
+        end = self._offset
+        for line in lines:
+            end += len(line)
+            if silent and silent(line):
+                continue
             size = len(line)
-            items: Iterable[Item]
-            if line[-1] == 10:
-                update(line)
-                if silent and silent(line):
-                    offset += size
-                    continue
-                try:
-                    record = decode(line) if size < small else None
-                except (ValueError, RecursionError):
-                    record = None
-                if record is None:
-                    items = self._carefully(parser, line, None, offset)
-                else:
-                    try:
-                        items = tuple(read(record))
-                    except Exception as error:
-                        items = self._plugin_failed(offset, error)
-            elif size == WHOLE and (long := self._long_line(file, line, parser, offset)):
-                update, (size, items) = self._hash.update, long
+            try:
+                record = decode(line) if size < small else None
+            except (ValueError, RecursionError):
+                record = None
+            if record is None:
+                items = self._carefully(parser, line, None, end - size)
             else:
-                break  # the line is still being written
-            offset += size
+                try:
+                    items = tuple(read(record))
+                except Exception as error:
+                    items = self._plugin_failed(end - size, error)
             if items:
-                self._offset = offset
-                yield offset - size, size, items
-        self._offset = offset
+                records.append((end - size, size, items))
+        self._offset = end
+        return records
 
-    def _long_line(
-        self, file: io.BufferedReader, head: bytes, parser: Parser, at: int
-    ) -> tuple[int, Iterable[Item]] | None:
-        """The size and the items of a line that is too long to hold, or `None` if it has no end yet."""
+    def _last_line(self, file: io.BufferedReader, parser: Parser, head: bytes) -> Stretch | None:
+        """Reads on to the end of a line that a block ended in, however far that is. `None` if it has no end yet."""
+        head += file.readline(WHOLE)
+        if head[-1] == _LF:
+            self._hash.update(head)
+            return self._whole_lines(parser, [head])
+        if len(head) < WHOLE:
+            return None
         checksum, size, ended = self._hash.copy(), len(head), False
         checksum.update(head)
 
@@ -163,19 +169,19 @@ class Reading:
                 if not (chunk := file.readline(_BLOCK)):
                     raise EOFError
                 checksum.update(chunk)
-                size, ended = size + len(chunk), chunk[-1] == 10
+                size, ended = size + len(chunk), chunk[-1] == _LF
                 yield chunk
 
         before = self.degraded, self.problem
         try:
-            items = self._carefully(parser, head, rest(), at)
+            items = self._carefully(parser, head, rest(), self._offset)
             for _ in rest():
                 pass
         except EOFError:
             self.degraded, self.problem = before
             return None
-        self._hash = checksum
-        return size, items
+        self._hash, self._offset = checksum, self._offset + size
+        return [(self._offset - size, size, items)] if items else []
 
     def _carefully(
         self, parser: Parser, head: bytes, rest: Iterable[bytes] | None, at: int, scale: int = 1
@@ -225,6 +231,12 @@ def _prefix(file: io.BufferedReader, cursor: Cursor) -> xxh3_64 | None:
     return checksum if not left and checksum.intdigest() == cursor.checksum else None
 
 
+def _counted(items: Iterable[Item]) -> Iterator[Stretch]:
+    numbered = enumerate(items)
+    while stretch := list(islice(numbered, 100)):
+        yield [(number, 1, (item,)) for number, item in stretch]
+
+
 def _open(path: str) -> io.BufferedReader:
     file = io.FileIO(path)
     # File times move in ticks. A write in the same tick as the last would leave the stamp as it was,
@@ -232,7 +244,7 @@ def _open(path: str) -> io.BufferedReader:
     if 0 <= (age := time.time() - os.fstat(file.fileno()).st_ctime) < _CLOCK_TICK:
         time.sleep(_CLOCK_TICK - age)
     if not path.endswith(".zst"):
-        return io.BufferedReader(file, _BLOCK)
+        return io.BufferedReader(file, _BUFFER)
     from pisub.journals.zstd import Decompressed
 
-    return io.BufferedReader(Decompressed(file), _BLOCK)
+    return io.BufferedReader(Decompressed(file), _BUFFER)

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pisub.agents import About, Call, Text
+from pisub.agents.launch import FRAME_OPEN
 from pisub.errors import PisubError
 from pisub.journals.cleaning import spoken
 from pisub.journals.reading import Cursor, Reading
@@ -25,7 +26,7 @@ def merged(known: About, news: About) -> About:
     return About(
         id=known.id or news.id,
         cwd=known.cwd or news.cwd,
-        title=news.title or known.title,
+        title=known.title if not news.title or FRAME_OPEN in news.title else news.title,  # a CLI may quote the prompt
         parent=known.parent or news.parent,
         parent_bytes=known.parent_bytes or news.parent_bytes,
     )

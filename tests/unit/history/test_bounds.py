@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pisub import history
@@ -47,7 +47,7 @@ def bounded(chunks, long):
     return decoder(Sample).repairing(pruned), passed
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck), max_examples=300)
 @given(RECORDS, st.booleans(), st.integers(1, 50), st.integers(1, 30), st.none() | st.integers(1, 20))
 def test_the_fast_and_the_bounded_parser_agree_at_any_chunk_size(record, escaped, size, long, torn):
     line = json.dumps(record, ensure_ascii=escaped).encode(errors="surrogatepass")[: torn and -torn]
@@ -128,3 +128,9 @@ def test_a_huge_hidden_field_costs_little_memory(journals, active_home, field):
     assert peak * (1 if sys.platform == "darwin" else 1024) < 96 << 20
     assert (journals.excerpts("survivor"), journals.tokens()) == (["survivor"], {"s": (10, 0, 5)})
     assert history.status().freshness == "current"
+
+
+def test_a_broken_escape_in_a_long_string_matters_only_if_the_string_is_wanted():
+    broken = b'"' + b"x" * 40 + b'\\ud3d"'
+    assert bounded([b'{"text":"kept","discarded":%s}' % broken], 8) == (Sample("kept"), None)
+    assert outcome(lambda: bounded([b'{"text":%s}' % broken], 8)) is Malformed

@@ -156,3 +156,29 @@ def test_pi_version_one_has_no_ids_and_its_own_cost(journals):
     )
     assert said("v1") == [("user", "ask"), ("user", "!ls"), ("tool", "files")]
     assert history.usage("model").rows == [history.Row(9, 0, 0, 6, 1.5, key="m")]
+
+
+def test_a_session_that_a_pi_extension_nests_has_its_parent(journals):
+    journals.add_to(
+        ".pi/agent/sessions/--p--/2026-01-01T00-00-00-000Z_main/1a2b/run-0/session.jsonl",
+        {"type": "session", "id": "child"},
+        {"type": "message", "message": {"role": "user", "content": "ask"}},
+        {"type": "session_info", "name": "<pisub-frame> You are"},
+    )
+    assert [(each.session_id, each.parent, each.title) for each in history.sessions().sessions] == [
+        ("child", "main", "ask")
+    ]
+
+
+def test_the_first_tier_finds_text_that_shares_a_record_with_other_blocks(journals):
+    result = {"type": "tool_result", "tool_use_id": "c", "content": "printed"}
+    thought = {"type": "thinking", "thinking": "hidden " * 400}
+    journals.add(
+        "s",
+        journals.user("ask"),
+        journals.assistant(thought, "word"),
+        journals.user([result, {"type": "text", "text": "word"}]),
+    )
+    assert history.refresh(conversation=True).freshness == "catching_up"
+    assert [len(history.search(word, refresh="no").hits) for word in ("word", "printed")] == [2, 0]
+    assert [len(journals.hits(word)) for word in ("word", "printed")] == [2, 1]

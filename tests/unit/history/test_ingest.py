@@ -10,6 +10,7 @@ import pytest
 from pisub import history
 from pisub.errors import PisubError
 from pisub.history import database, extract, writer
+from pisub.journals import reading
 from pisub.testing import wait_until
 
 ARCHIVE = Path(__file__).parents[3] / "bench/archive.py"
@@ -19,6 +20,8 @@ ARCHIVE = Path(__file__).parents[3] / "bench/archive.py"
 def test_any_sequence_of_changes_equals_a_rebuild(journals, seed, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(extract, "_BATCH_BYTES", rng.choice([1, 500, 1 << 20]))
+    monkeypatch.setattr(reading, "_BLOCK", rng.choice([7, 900, 1 << 18]))
+    monkeypatch.setattr(reading, "WHOLE", rng.choice([600, 1 << 20]))  # longer lines take the bounded parser
     monkeypatch.setattr(writer, "_COMMIT_BYTES", rng.choice([1, 1 << 20]))
     for agent in ("claude", "codex", "pi", "gemini", "copilot"):
         journals.add_samples(agent)
@@ -46,6 +49,7 @@ def test_any_sequence_of_changes_equals_a_rebuild(journals, seed, monkeypatch):
         if rng.random() < 0.7:
             history.refresh(conversation=rng.random() < 0.3)
     history.refresh()
+    monkeypatch.undo()
     assert journals.contents() == journals.rebuilt()
 
 
@@ -63,6 +67,7 @@ def test_a_writer_that_dies_after_any_commit_is_resumed_with_nothing_lost_or_dou
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(extract, "_BATCH_BYTES", 1)
+        patch.setattr(reading, "_BLOCK", 9)
         patch.setattr(writer, "_COMMIT_BYTES", -1)
         patch.setattr(writer.Writer, "commit", commit)
         history.refresh()
@@ -229,3 +234,19 @@ def test_a_large_backlog_is_indexed_in_the_background(journals):
     journals.add("s", journals.user("word"), journals.tool("word", padding="x" * (5 << 20)))
     wait_until(lambda: history.search("word", refresh="background").freshness == "current")
     assert len(history.search("word", refresh="no").hits) == 2
+
+
+def test_a_full_disk_is_one_line_and_the_next_refresh_carries_on(journals, active_home):
+    journals.add("s", *[journals.user(f"word {number}" * 50) for number in range(3000)])
+    limited = (
+        "import os, resource as r; r.setrlimit(r.RLIMIT_FSIZE, (300_000,) * 2); os.execvp('pisub', ['pisub', 'index'])"
+    )
+    assert "Cannot use the index" in active_home.execute(sys.executable, "-c", limited, code=2).stderr
+    assert history.refresh().records == 3000
+
+
+def test_what_is_not_a_file_is_passed_over(journals):
+    folder = journals.add("s", journals.user("word")).parent
+    os.mkfifo(folder / "pipe.jsonl"), (folder / "folder.jsonl").mkdir(), (folder / "dangling.jsonl").symlink_to("gone")
+    (folder / "s/subagents").mkdir(parents=True), (folder / "s/subagents/loop").symlink_to(".")
+    assert (journals.owners("word"), history.status().freshness) == (["s"], "current")

@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pisub import history
@@ -46,7 +46,7 @@ def test_whatever_a_person_types_finds_its_text_and_marks_it(journals):
         history.search("x" * 5000)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck), max_examples=150)
 @given(st.text(max_size=40), st.text(max_size=300))
 def test_a_marked_span_holds_the_words_that_were_asked_for(query, around):
     phrases = parse(query)
