@@ -9,23 +9,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pisub.history.freshness import Freshness, Progress, Refresh, Status, refresh, refresh_in_background, status
+    from pisub.history.freshness import Freshness, Refresh, Status, refresh, refresh_in_background, status
     from pisub.history.listing import SessionInfo, Sessions, sessions
     from pisub.history.pages import Page, Record, ToolCall, conversation, is_ref, record
     from pisub.history.scope import Scope
     from pisub.history.searching import Cancelled, Hit, Hits, Order, search
     from pisub.history.spending import Grouping, Report, Row, Spend, usage
-    from pisub.history.survey import Problem
+    from pisub.history.survey import Problem, Progress
 
 # A command imports only the part that it uses.
 _MODULES = {
-    "freshness": ("Freshness", "Progress", "Refresh", "Status", "refresh", "refresh_in_background", "status"),
+    "freshness": ("Freshness", "Refresh", "Status", "refresh", "refresh_in_background", "status"),
     "listing": ("SessionInfo", "Sessions", "sessions"),
     "pages": ("Page", "Record", "ToolCall", "conversation", "is_ref", "record"),
     "scope": ("Scope",),
     "searching": ("Cancelled", "Hit", "Hits", "Order", "search"),
     "spending": ("Grouping", "Report", "Row", "Spend", "usage"),
-    "survey": ("Problem",),
+    "survey": ("Problem", "Progress"),
 }
 
 __all__ = [

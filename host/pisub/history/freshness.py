@@ -10,11 +10,12 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
+from pisub.agents import Database
 from pisub.config import load_config
 from pisub.errors import PisubError
 from pisub.history import database
 from pisub.history.database import Damaged, Index
-from pisub.history.survey import Problem, Survey, survey
+from pisub.history.survey import Problem, Progress, Survey, survey
 from pisub.journals.sources import printable
 from pisub.registry import Cli, all_clis
 
@@ -22,8 +23,6 @@ T = TypeVar("T")
 Freshness = Literal["current", "catching_up", "degraded"]
 Refresh = Literal["wait", "background", "no"]
 """Before a query: catch up, start to catch up without waiting, or only look whether there is a need to."""
-Progress = Callable[[int, int], None]
-"""It is told the bytes of journals done and to do, also while another process is the writer."""
 
 _IN_THREAD = 4 << 20  # more than this goes to a process, which can use all cores and keeps this one responsive
 _GRACE = 0.05
@@ -171,8 +170,10 @@ class _Resident:
 
     def _work(self, clis: Sequence[Cli], found: Survey) -> None:
         try:
+            # A few known journals that changed were most likely appended to, which costs little whatever their size.
             unread = sum(source.size for source, number in found.changed if number is None or len(found.changed) > 8)
-            if unread < _IN_THREAD and all(source.size or number for source, number in found.changed):
+            new_store = any(number is None and isinstance(source.place, Database) for source, number in found.changed)
+            if unread < _IN_THREAD and not new_store:
                 _catch_up(clis, None, True, False, False)
                 return
             import subprocess

@@ -1,7 +1,7 @@
 """The writer's work: brings the index up to date with the journals."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -12,7 +12,7 @@ from pisub.agents import Database
 from pisub.history import database
 from pisub.history.database import Damaged, Index
 from pisub.history.extract import Facts, Job
-from pisub.history.survey import Survey, survey
+from pisub.history.survey import Progress, Survey, survey
 from pisub.history.workers import batches
 from pisub.history.writer import Writer
 from pisub.journals.cleaning import well_formed
@@ -20,7 +20,6 @@ from pisub.journals.reading import Cursor
 from pisub.journals.sources import Source
 from pisub.registry import Cli
 
-Progress = Callable[[int, int], None]
 _SESSION_BYTES = 200_000  # a guess at a session in a database, for progress and for sharing out the work
 
 

@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from pisub.history import cursors
 from pisub.history.database import Index
-from pisub.history.freshness import Freshness, Progress, Refresh, answer
+from pisub.history.freshness import Freshness, Refresh, answer
 from pisub.history.scope import EVERYTHING, Scope, Selection
 from pisub.history.spending import Spend, spend_by
+from pisub.history.survey import Progress
 from pisub.registry import Cli
 
 Place = tuple[int, str, str]

@@ -10,7 +10,8 @@ from pathlib import Path
 from pisub.agents import Text
 from pisub.errors import PisubError
 from pisub.history.database import Index
-from pisub.history.freshness import Progress, Refresh, answer, configured_clis, peek
+from pisub.history.freshness import Refresh, answer, configured_clis, peek
+from pisub.history.survey import Progress
 from pisub.journals.reading import digest
 from pisub.journals.sources import printable, source_at
 from pisub.journals.transcript import Transcript, Turn

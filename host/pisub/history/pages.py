@@ -8,8 +8,9 @@ from msgspec import Raw, Struct
 from pisub.agents import Call, Role
 from pisub.errors import PisubError
 from pisub.history import cursors, refs
-from pisub.history.freshness import Progress, Refresh
+from pisub.history.freshness import Refresh
 from pisub.history.locating import OpenSession, opened
+from pisub.history.survey import Progress
 from pisub.journals.cleaning import clean, spoken
 from pisub.journals.decoding import MAX_STRING
 from pisub.journals.reading import digest

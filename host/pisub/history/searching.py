@@ -15,10 +15,11 @@ from pisub.errors import PisubError
 from pisub.history import cursors, refs
 from pisub.history.database import Index
 from pisub.history.excerpts import Highlighter, Span
-from pisub.history.freshness import Freshness, Progress, Refresh, answer
+from pisub.history.freshness import Freshness, Refresh, answer
 from pisub.history.query import Phrase, expression, parse
 from pisub.history.schema import ROLES, TIERS, outranks
 from pisub.history.scope import EVERYTHING, Scope, Selection
+from pisub.history.survey import Progress
 from pisub.journals.rereading import Rereader
 from pisub.registry import Cli
 

@@ -1,13 +1,16 @@
 """Compares the journals on disk with what the index holds of them. It opens no journal."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
 from pisub.history.database import Index
 from pisub.journals.sources import Source, find, printable
 from pisub.registry import Cli
+
+Progress = Callable[[int, int], None]
+"""It is told the bytes of journals done and to do, also while another process is the writer."""
 
 
 class Problem(Struct, frozen=True):
