@@ -1,7 +1,7 @@
 """Lists launches a page at a time, reading no more of them than the page needs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, get_args
@@ -10,20 +10,18 @@ from msgspec import Struct
 
 from pisub.errors import PisubError, unknown
 from pisub.places import project_root
-from pisub.store import Run, RunFolder, State, launch_ids, open_ids
+from pisub.runs.digests import digests, stamp
+from pisub.store import LIVE, Run, RunFolder, State, launch_ids, open_ids
 from pisub.store.folder import runs_dir
 
 Order = Literal["attention", "newest", "oldest"]
-_OVER = 5
+_PINNED, _OVER = 5, 6
+_OPEN_STATES = frozenset({*LIVE, "waiting", "lost"})
 
 
 class RunPage(Struct, frozen=True):
     runs: list[Run]
     next: str | None = None
-
-
-class _Task(Struct):
-    task: str
 
 
 def attention(run: Run) -> int:
@@ -40,44 +38,86 @@ def list_runs(
     project: Path | str | None = None,
     text: str | None = None,
     order: Order = "attention",
+    pinned: Collection[str] = (),
     limit: int = 20,
     cursor: str | None = None,
 ) -> RunPage:
-    """Launches that match every filter. `text` is looked for in the whole task, in any letter case."""
+    """Launches that match every filter. `text` is looked for in the whole task, in any letter case.
+
+    In the order of attention, `pinned` launches come before the others that are over.
+    """
     for state in set(states) - set(get_args(State)):
         raise unknown("state", state, get_args(State))
     if not (after := re.fullmatch(r"(\d)-(\w*)", cursor or "0-")):
         raise PisubError(f"{cursor!r} is not a cursor. Give the `next` of the previous page.")
     root = str(project_root(Path(project).expanduser().resolve())) if project else None
-    runs, last = list[Run](), ""
-    for rank, folder in _in_order(order, int(after[1]), after[2]):
-        with suppress(PisubError):  # a run that is being created or removed, or is damaged, hides no other
-            if text and text.casefold() not in folder.request(_Task).task.casefold():
+    wanted, known, folder = text and text.casefold(), digests(), runs_dir()
+
+    def fits(state: str, home: str, profiles: Iterable[str]) -> bool:
+        return (not states or state in states) and root in (None, home) and (not profile or profile in profiles)
+
+    ids, unsettled = launch_ids(), set(open_ids())
+    candidates = [each for each in ids if each in unsettled] if states and _OPEN_STATES.issuperset(states) else ids
+    ranks = _ranks(unsettled, pinned) if order == "attention" else {}
+    runs, last, following = list[Run](), "", None
+    for rank, run_id in _in_order(candidates, ranks, order, int(after[1]), after[2]):
+        try:
+            if wanted and wanted not in known.task(run_id):
                 continue
-            run = folder.load()
-            if (states and run.state not in states) or root not in (None, run.project):
-                continue
-            if profile and all(each.profile != profile for each in run.walk()):
-                continue
+            if (states or root or profile) and run_id not in unsettled:
+                facts = known.facts(run_id)
+                if not fits(facts.state, facts.project, facts.profiles):
+                    continue
+            run = RunFolder(run_id, folder).load()
+        except PisubError:  # a run that is being created or removed, or is damaged, hides no other
+            continue
+        if fits(run.state, run.project, (each.profile for each in run.walk())):
             if len(runs) == limit:
-                return RunPage(runs, last)
+                following = last
+                break
             runs.append(run)
             last = f"{rank}-{run.id}"
-    return RunPage(runs)
+    known.save(ids)
+    return RunPage(runs, following)
 
 
-def _in_order(order: Order, after_rank: int, after_id: str) -> Iterator[tuple[int, RunFolder]]:
-    runs = runs_dir()
-    ranks = {}
-    for run_id in open_ids() if order == "attention" else ():
+def read_all_tasks() -> None:
+    """For a resident caller, before a person types a filter: the first key is then as quick as the later ones."""
+    known, ids = digests(), launch_ids()
+    for run_id in ids:
         with suppress(PisubError):
-            if (rank := attention(RunFolder(run_id, runs).load())) != _OVER:
+            known.task(run_id)
+    known.save(ids)
+
+
+def fingerprint(shown: Iterable[Run]) -> object:
+    """A value that changes when a list with these runs may have. It costs the same however many runs are over."""
+    runs, unsettled = runs_dir(), sorted(open_ids())
+    live = []
+    for folder in (RunFolder(run_id, runs) for run_id in unsettled):
+        with suppress(PisubError, FileNotFoundError):
+            live.append(folder.supervised() and folder.load())
+    ids = [*unsettled, *(each.id.replace(".", "/") for run in shown for each in run.walk())]
+    folders = stamp(str(runs)), stamp(str(runs.with_name("open")))
+    return folders, live, [stamp(f"{runs}/{run_id}/state.json") for run_id in ids]
+
+
+def _ranks(unsettled: set[str], pinned: Collection[str]) -> dict[str, int]:
+    ranks = dict.fromkeys(pinned, _PINNED)
+    for run_id in unsettled:
+        with suppress(PisubError):
+            if (rank := attention(RunFolder(run_id).load())) != _OVER:
                 ranks[run_id] = rank
+    return ranks
+
+
+def _in_order(
+    ids: list[str], ranks: dict[str, int], order: Order, after_rank: int, after_id: str
+) -> Iterator[tuple[int, str]]:
     for run_id in sorted(sorted(ranks, reverse=True), key=ranks.__getitem__):
         if ranks[run_id] > after_rank or (ranks[run_id] == after_rank and (not after_id or run_id < after_id)):
-            yield ranks[run_id], RunFolder(run_id, runs)
-    ids = launch_ids()
+            yield ranks[run_id], run_id
     for run_id in reversed(ids) if order == "oldest" else ids:
         passed = after_rank == _OVER and (run_id <= after_id if order == "oldest" else run_id >= after_id)
         if run_id not in ranks and not passed:
-            yield _OVER, RunFolder(run_id, runs)
+            yield _OVER, run_id

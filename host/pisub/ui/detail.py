@@ -1,0 +1,102 @@
+"""The selected run: a heading, and a tab each for its conversation, summary, diff and map."""
+
+import time
+from functools import partial
+from itertools import chain
+
+from textual.app import ComposeResult
+from textual.widget import Widget
+
+from pisub.runs.summary import elapsed, who
+from pisub.store import Run
+from pisub.text import one_line
+from pisub.ui import reports
+from pisub.ui.bar import Bar
+from pisub.ui.document import Document
+from pisub.ui.feed import Feed
+from pisub.ui.lines import dotted
+from pisub.ui.memory import Memory
+from pisub.ui.pane import Pane
+from pisub.ui.run_lines import state_of, tokens_of
+
+TABS = ("conversation", "summary", "diff", "map")
+_SETTLE = 0.06  # a cursor that only passes over a run reads nothing
+_DOCUMENTS = {
+    "summary": (reports.summary, "", 1),
+    "diff": (reports.diff, "No changes. A run has a diff if it works in a worktree.", 3),
+    "map": (reports.live_map, "No map. Children draw one if their task asks for a live map.", 0.5),
+}
+"""What to read, what to say if that is nothing, and the seconds between two reads while the run is live."""
+
+
+class Detail(Widget):
+    def __init__(self, memory: Memory) -> None:
+        super().__init__()
+        self.pane = Pane()
+        self._heading, self._tabs, self._alert = Bar(), Bar(classes="tabs"), Bar(classes="alert")
+        self._memory = memory
+        self._run: Run | None = None
+        self._subject: tuple[str | None, ...] | None = None
+        self._news, self._read_at = False, 0.0
+
+    def compose(self) -> ComposeResult:
+        yield from (self._heading, self._tabs, self.pane, self._alert)
+
+    def show(self, run: Run | None, tab: str) -> None:
+        """Given no run, it reads nothing more."""
+        if run and (tab not in TABS or (tab == "conversation" and not run.session_id)):
+            tab = "summary"
+        before, self._run = self._run, run
+        subject = (run.id, tab, run.session_id if tab == "conversation" else None) if run else None
+        if subject != self._subject:
+            self._subject, self._news, self._read_at = subject, False, time.monotonic()
+            self.pane.open(self._feed(run, tab) if run else Feed())
+        if not before or not run or before.id != run.id or before.ended != run.ended:
+            for each in run.walk() if run else ():
+                self._memory.mark(each, unread=False)
+        self._news |= bool(before and run and before.id == run.id and before != run)
+        if run and tab == "conversation":
+            self._tell_conversation(run)
+        self._draw(run, tab)
+
+    def _tell_conversation(self, run: Run) -> None:
+        from pisub.ui.conversation import Conversation
+
+        if isinstance(feed := self.pane.feed, Conversation):
+            feed.live = run.live
+            if self._news:
+                self._news = False
+                feed.expect_news()
+
+    def _feed(self, run: Run, tab: str) -> Feed:
+        if tab == "conversation":
+            from pisub.ui.conversation import Conversation
+
+            return Conversation(run.agent or "", run.session_id or "", self._memory, delay=_SETTLE)
+        read, nothing, apart = _DOCUMENTS[tab]
+        drafts = self._memory.now.drafts.get(run.id, ()) if tab == "summary" else ()
+        unsent = [(f"Your draft: {text}\n", "magenta") for text in drafts]
+        return Document(lambda: chain(unsent, read(run.id)), nothing, delay=_SETTLE, watch=partial(self._due, apart))
+
+    def _due(self, apart: float) -> bool:
+        live = bool(self._run and self._run.live)
+        if due := time.monotonic() > self._read_at + apart if live else self._news:
+            self._news, self._read_at = False, time.monotonic()
+        return due
+
+    def _draw(self, run: Run | None, tab: str) -> None:
+        alert = run and (run.question if run.state == "waiting" else None if run.live else run.error)
+        self._alert.display = bool(alert)
+        if not run:
+            self._heading.show(())
+            return self._tabs.show(())
+        tokens = tokens_of(run) and f"{tokens_of(run)} tokens"
+        facts = dotted(state_of(run), (who(run), "blue"), (elapsed(run), "dim"), (tokens, "dim"))
+        self._heading.show(facts, [(run.id, "dim")])
+        labels = {f" {name.capitalize()} ": name for name in TABS}
+        self._tabs.show(
+            [(label, "bold reverse blue" if name == tab else "dim") for label, name in labels.items()],
+            clicks={label: f"app.tab('{name}')" for label, name in labels.items()},
+        )
+        colour = "yellow" if run.state == "waiting" else "red"
+        return self._alert.show([(one_line(alert or "", 400), colour)])

@@ -1,0 +1,44 @@
+"""The list of keys."""
+
+from pisub.ui.feed import Feed
+from pisub.ui.lines import Item, Line, wrap
+
+_KEYS = {
+    "Everywhere": {
+        "1 2 3": "Runs, search, usage. F2, F3 and F4 do the same while you type.",
+        "↑ ↓ j k": "Move. PgUp, PgDn, Home and End go further.",
+        "enter esc": "Open, and go back.",
+        "/": "Type a filter or a search.",
+        "o ctrl+o": "Carry on with the session in its own CLI.",
+        "F5": "Read again.",
+        "q ctrl+c": "Quit. Runs go on.",
+    },
+    "Look at a run": {
+        "c s d m": "Conversation, summary, diff, map.",
+        "← → space": "Fold a workflow. In an open run, ← and → change the tab.",
+        "[ ]": "The previous or the next page.",
+        "p u": "Pin. Mark as unread or read.",
+    },
+    "Act on a run": {
+        "a": "Answer its question.",
+        "r": "Reply while it runs, or follow up when it is over.",
+        "e x": "Extend its time. Stop it.",
+        "R": "Resume one that did not succeed.",
+        "l D": "Land its work. Discard it.",
+    },
+    "Words that narrow": {
+        "runs": "state:failed profile:scout project:.",
+        "search": "agent:NAME role:user project:. since:7d run:ID order:time",
+    },
+}
+
+
+class Help(Feed):
+    def items(self, width: int) -> list[Item]:
+        lines: list[Line] = []
+        for title, keys in _KEYS.items():
+            lines += [(), [(title, "bold")]]
+            for key, meaning in keys.items():
+                for number, line in enumerate(wrap(meaning, width - 11)):
+                    lines.append([(("" if number else key).ljust(11), "yellow"), *line])
+        return [Item(lines)]

@@ -1,0 +1,149 @@
+"""Shows a feed, reads for it off the UI thread, and drops every result that a newer request has overtaken."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from textual.app import ComposeResult
+from textual.message_pump import MessagePump
+from textual.widget import Widget
+
+from pisub.errors import PisubError
+from pisub.ui.bar import Bar
+from pisub.ui.feed import Condition, Feed, Status
+from pisub.ui.lines import wrap
+from pisub.ui.rows import Rows
+
+T = TypeVar("T")
+THREAD_NAME = "pisub-ui"
+_PATIENCE = 0.15  # a quicker read does not flash "Loading"
+_LOOKS: dict[Condition, tuple[str, str]] = {
+    "ready": ("", "dim"),
+    "loading": ("◌ Loading… ", "blue"),
+    "catching_up": ("↻ Catching up. ", "cyan"),
+    "degraded": ("▲ Degraded. ", "yellow"),
+    "empty": ("∅ ", "dim italic"),
+    "unavailable": ("✕ Unavailable. ", "red"),
+}
+
+
+def in_thread(
+    owner: MessagePump,
+    work: Callable[[], T],
+    then: Callable[[T], object],
+    failed: Callable[[str], object],
+    *,
+    must_finish: bool = False,
+) -> None:
+    """Calls `then` or `failed` on the UI thread. Quitting waits only for work that must finish."""
+
+    def run() -> None:
+        try:
+            result = work()
+        except Exception as error:  # a plugin's fault or a failing disk must not take the drafts and the screen along
+            known = isinstance(error, PisubError | OSError)
+            owner.call_later(failed, str(error) if known else f"{type(error).__name__}: {error}")
+        else:
+            owner.call_later(then, result)
+
+    threading.Thread(target=run, name=THREAD_NAME, daemon=not must_finish).start()
+
+
+def finish_work() -> None:
+    for thread in threading.enumerate():
+        if thread.name == THREAD_NAME and not thread.daemon:
+            thread.join()
+
+
+class Pane(Widget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows, self._bar = Rows(), Bar(classes="status")
+        self.feed = Feed()
+        self.status = Status()
+        self._request: threading.Event | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.rows
+        yield self._bar
+
+    def open(self, feed: Feed) -> None:
+        self._abandon()
+        self.feed, feed.pane = feed, self
+        self.rows.reset()
+        self.draw()
+        feed.load()
+
+    def fetch(
+        self,
+        work: Callable[[threading.Event], T],
+        then: Callable[[T], object],
+        *,
+        quiet: bool = False,
+        delay: float = 0,
+    ) -> None:
+        """`work` gets an event that is set once its result is not wanted. A `quiet` one never says that it loads."""
+        self._abandon()
+        self._request = request = threading.Event()
+
+        def done(result: T) -> None:
+            if request is self._request:
+                self._request = None
+                then(result)
+
+        def failed(why: str) -> None:
+            if request is self._request:
+                self._request = None
+                if not quiet:  # what it shows is not what was asked for
+                    self.rows.feed = Feed()
+                    self.rows.reset()
+                self._say(Status("unavailable", why))
+
+        def start() -> None:
+            if request is self._request:
+                in_thread(self, lambda: work(request), done, failed)
+
+        def slow() -> None:
+            if request is self._request:
+                self._say(Status("loading"))
+
+        if not quiet:
+            self.set_timer(_PATIENCE, slow) if self.rows.items else slow()
+        self.set_timer(delay, start) if delay else start()
+
+    def draw(self, key: str | None = None) -> None:
+        """Shows the feed as it is now, and selects `key` if one is given."""
+        self.rows.feed = self.feed
+        self.rows.lay_out(key)
+        self._say(self.feed.status())
+
+    def tick(self) -> None:
+        if not self._request and self.region:
+            self.feed.tick()
+
+    def retry(self) -> None:
+        if self.region:
+            self.feed.load()
+
+    def on_resize(self) -> None:
+        self._say(self.status)
+
+    def on_unmount(self) -> None:
+        self._abandon()
+
+    def _abandon(self) -> None:
+        if self._request:
+            self._request.set()
+        self._request = None
+
+    def _say(self, status: Status) -> None:
+        """Below the items, or in their place if there are none."""
+        self.status, (sign, colour) = status, _LOOKS[status.condition]
+        retry = [("F5", "bold"), (" retries", "dim")] if status.condition in ("unavailable", "degraded") else []
+        if self.rows.items:
+            return self._bar.show([(sign, f"bold {colour}"), (status.text, colour)], retry)
+        lines = [(), *wrap(sign + status.text, (self.size.width or 80) - 3, colour), (), retry]
+        if lines != self.rows.placeholder:
+            self.rows.placeholder = lines
+            self.rows.refresh()
+        return self._bar.show(())

@@ -1,0 +1,36 @@
+"""One whole record, with its tool call or the results of its calls."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from pisub import history
+from pisub.ui.dialogs import Reader
+from pisub.ui.document import Document
+from pisub.ui.lines import Span
+
+
+class RecordScreen(Reader):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "copy")]
+
+    def __init__(self, ref: str) -> None:
+        super().__init__(f"Record {ref}", Document(self._read, "It has no text."), {"y": "copy"})
+        self._ref, self._text = ref, ""
+
+    def action_copy(self) -> None:
+        self.app.copy_to_clipboard(self._text)
+        self.notify("Sent to the terminal's clipboard.")
+
+    def _read(self) -> Iterator[Span]:
+        record = history.record(self._ref, refresh="no")
+        self._text = record.text
+        if record.role != "tool":
+            yield record.text.strip("\n") + "\n", ""
+        for call in record.calls:
+            yield f"↳ {call.name}", "magenta bold"
+            yield f"{call.arguments}\n", "magenta"
+            if call.result:
+                yield f"{call.result}\n", ""
+        if record.role == "tool":
+            yield record.text, ""

@@ -1,0 +1,61 @@
+"""Hands the terminal to an agent's own CLI, and takes it back when that ends."""
+
+import signal
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from textual.app import SuspendNotSupported
+from textual.widget import Widget
+
+from pisub import history
+from pisub.errors import PisubError
+from pisub.runs.attach import attach_command
+from pisub.store import run_of_session
+from pisub.ui.dialogs import complain
+from pisub.ui.pane import in_thread
+
+Command = tuple[list[str], Path | None, dict[str, str] | None]
+
+
+def resume_run(owner: Widget, run_id: str) -> None:
+    _resume(owner, lambda: attach_command(run_id))
+
+
+def resume_session(owner: Widget, agent: str, session: str) -> None:
+    def command() -> Command:
+        if folder := run_of_session(agent, session):
+            return attach_command(folder.id)
+        if not (line := history.conversation(session, agent=agent, limit=1, refresh="no").resume):
+            raise PisubError(f"{agent} cannot open session {session} for a person. `pisub run --fork` carries it on.")
+        return ["sh", "-c", line], None, None
+
+    _resume(owner, command)
+
+
+def _resume(owner: Widget, command: Callable[[], Command]) -> None:
+    def hand_over(found: Command) -> None:
+        try:
+            with owner.app.suspend():
+                problem = _call(*found)
+        except SuspendNotSupported:
+            problem = "This terminal cannot be handed over."
+        if problem:
+            complain(owner, problem)
+
+    in_thread(owner, command, hand_over, lambda why: complain(owner, why))
+
+
+def _call(argv: list[str], cwd: Path | None, env: dict[str, str] | None) -> str | None:
+    """It raises nothing, since `suspend` would then leave the screen off."""
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the CLI, which must not inherit SIG_IGN
+    try:
+        if (code := subprocess.call(argv, cwd=cwd, env=env)) not in (0, 128 + signal.SIGINT, -signal.SIGINT):
+            with suppress(EOFError):
+                input(f"\nIt exited with {code}. Enter goes back to pisub. ")
+    except OSError as error:
+        return f"Cannot start {argv[0]}: {error.strerror}."
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return None

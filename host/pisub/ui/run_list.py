@@ -1,0 +1,147 @@
+"""The tree of runs, a page at a time."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import get_args
+
+from msgspec.structs import replace
+
+from pisub.errors import PisubError
+from pisub.runs.listing import RunPage, fingerprint, list_runs
+from pisub.store import Run, RunFolder, State
+from pisub.ui import filters
+from pisub.ui.feed import Feed, Status
+from pisub.ui.lines import Item
+from pisub.ui.memory import Memory
+from pisub.ui.run_lines import run_items
+
+PAGE = 50
+
+
+class RunList(Feed):
+    def __init__(self, memory: Memory, changed: Callable[[], None], chosen: Callable[[], None]) -> None:
+        self.page = RunPage([])
+        self.place = memory.now.place
+        self._memory, self._changed, self._chosen = memory, changed, chosen
+        launch, _, child = (self.place.run or "").partition(".")
+        self._folds = {launch: True} if child else {}
+        self._fingerprint: object = None
+        self._goal: int | None = None
+        """While another page is on its way: -1 to select its first run, 1 for its last."""
+
+    @property
+    def run(self) -> Run | None:
+        return next((each for run in self.page.runs for each in run.walk() if each.id == self.pane.rows.key), None)
+
+    def load(self) -> None:
+        self._read(None, quiet=False)
+
+    def tick(self) -> None:
+        self._read(self._fingerprint, quiet=True)
+
+    def move(self, **changes: object) -> None:
+        self.place = replace(self.place, **changes)
+        self._memory.set_place(self.place)
+
+    def filter(self, typed: str) -> None:
+        if typed != self.place.filter:
+            self._turn(-1, filter=typed, pages=())
+
+    def fold(self, unfolded: bool | None = None) -> None:
+        launch = (self.pane.rows.key or "").partition(".")[0]
+        for run in (run for run in self.page.runs if run.id == launch and run.children):
+            self._folds[launch] = now = not self._unfolded(run) if unfolded is None else unfolded
+            self.pane.draw(None if now else launch)
+
+    def items(self, width: int) -> list[Item]:
+        return [item for run in self.page.runs for item in run_items(run, width, self._memory, self._unfolded(run))]
+
+    def status(self) -> Status:
+        if not self.page.runs:
+            return Status("empty", "No matches." if self.place.filter else "No runs yet. Try `pisub run scout TASK`.")
+        first = len(self.place.pages) * PAGE + 1
+        turns = ["[ previous"] * bool(self.place.pages) + ["] next"] * bool(self.page.next)
+        last = first + len(self.page.runs) - 1
+        return Status(
+            "ready", " · ".join([f"Runs {first} to {last}", *turns]) if turns else f"{last} run{'s' * (last > 1)}"
+        )
+
+    def selected(self, key: str | None) -> None:
+        if not self._goal:
+            self.move(run=key)
+            self._changed()
+
+    def chosen(self, key: str) -> None:
+        self._chosen()
+
+    def beyond(self, direction: int) -> None:
+        if not self._goal and direction > 0 and self.page.next:
+            self._turn(-1, pages=(*self.place.pages, self.page.next))
+        elif not self._goal and direction < 0 and self.place.pages:
+            self._turn(1, pages=self.place.pages[:-1])
+
+    def jump(self, direction: int) -> bool:
+        if away := direction < 0 and bool(self.place.pages):
+            self._turn(-1, pages=())
+        return away
+
+    def _turn(self, goal: int, **changes: object) -> None:
+        self._goal, self._fingerprint = goal, None
+        self.move(**changes)
+        self.load()
+
+    def _unfolded(self, run: Run) -> bool:
+        """A workflow that was seen at work stays open when it ends."""
+        if run.children and (run.live or run.state in ("waiting", "lost")):
+            self._folds.setdefault(run.id, True)
+        return self._folds.get(run.id, False)
+
+    def _read(self, known: object, quiet: bool) -> None:
+        text, words = filters.split(self.place.filter, ("state", "profile", "project"))
+        states = filters.completions(words["state"], get_args(State)) if "state" in words else []
+        before, pins, pages = self.page, tuple(self._memory.now.pins), self.place.pages
+        held = None if self._goal else self.place.run
+
+        def read(_: object) -> tuple[object, RunPage]:
+            if (now := (fingerprint(before.runs), pins)) == known:
+                return now, before
+            page = list_runs(
+                text=text.strip(),
+                states=states,
+                profile=words.get("profile"),
+                project=words.get("project"),
+                pinned=pins,
+                limit=PAGE,
+                cursor=pages[-1] if pages else None,
+            )
+            return now, _keeping(held, before, page)
+
+        def show(result: tuple[object, RunPage]) -> None:
+            self._fingerprint, self.page = result
+            if pages and not self.page.runs:
+                return self._turn(-1, pages=())
+            outdated = self.page is not before or self.pane.status != self.status()
+            if outdated or any(run.live for run in self.page.runs):
+                self._show()
+            return None
+
+        self.pane.fetch(read, show, quiet=quiet)
+
+    def _show(self) -> None:
+        order = [item.key for item in self.pane.rows.items]
+        self.pane.draw(None if self.pane.rows.key or self._goal else self.place.run)
+        if self._goal:
+            self.pane.rows.go_to_end(self._goal)
+        elif order != [item.key for item in self.pane.rows.items]:
+            self.pane.rows.select(self.pane.rows.key)
+        self._goal = None
+        self.selected(self.pane.rows.key)
+
+
+def _keeping(selected: str | None, before: RunPage, page: RunPage) -> RunPage:
+    """A run stays while it is selected, even if it has left the page: the next key must not hit another one."""
+    launch, ids = (selected or "").partition(".")[0], [run.id for run in before.runs]
+    if launch in ids and all(run.id != launch for run in page.runs):
+        with suppress(PisubError):
+            page.runs.insert(ids.index(launch), RunFolder(launch).load())
+    return page

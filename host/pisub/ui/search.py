@@ -1,0 +1,179 @@
+"""Search as you type over all history. With nothing typed, it lists the latest sessions."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.widgets import Input
+
+from pisub import history
+from pisub.durations import parse_duration
+from pisub.history import Hit, Scope, SessionInfo
+from pisub.ui import filters
+from pisub.ui.bar import Bar
+from pisub.ui.conversation import Conversation
+from pisub.ui.feed import Feed, Status, index_status
+from pisub.ui.lines import Item, Line, Span, clock, dotted, fit, spread
+from pisub.ui.memory import Memory
+from pisub.ui.pane import Pane
+from pisub.ui.view import Box, SplitView
+
+_PAGE = 20
+_SETTLE = 0.25  # no journal is read for a hit that the next key replaces
+
+
+class Found(NamedTuple):
+    entries: Sequence[Hit | SessionInfo]
+    next: str | None
+    freshness: str
+
+
+def find(typed: str, cursor: str | None, unwanted: threading.Event) -> Found:
+    text, words = filters.split(typed, ("agent", "role", "project", "since", "run", "order"))
+    role: Any = "role" in words and filters.completions(words["role"], ("user", "assistant", "tool"))[0]
+    order: Any = filters.completions(words.get("order", "r"), ("relevance", "time"))[0]
+    since = time.time() - parse_duration(words["since"]) if "since" in words else None
+    scope = Scope(
+        agent=words.get("agent"), role=role or None, project=words.get("project"), since=since, run=words.get("run")
+    )
+    if not text.strip():
+        latest = history.sessions(scope, limit=_PAGE, cursor=cursor, refresh="background")
+        return Found(latest.sessions, latest.next, latest.freshness)
+    hits = history.search(
+        text, scope, order=order, limit=_PAGE, cursor=cursor, prefix=True, refresh="background", cancel=unwanted
+    )
+    return Found(hits.hits, hits.next, hits.freshness)
+
+
+class Results(Feed):
+    endless = True
+
+    def __init__(self, query: str, changed: Callable[[], None], chosen: Callable[[], None]) -> None:
+        self.query, self._changed, self._chosen = query, changed, chosen
+        self.entries: dict[str, Hit | SessionInfo] = {}
+        self._found = Found((), None, "current")
+        self._answered: str | None = None
+
+    @property
+    def entry(self) -> Hit | SessionInfo | None:
+        return self.entries.get(self.pane.rows.key or "") if self.entries else None
+
+    def load(self, quiet: bool = False) -> None:
+        self.pane.fetch(partial(find, self.query, None), partial(self._show, {}), quiet=quiet)
+
+    def tick(self) -> None:
+        if self.pane.status.condition == "catching_up":
+            self.load(quiet=True)
+
+    def beyond(self, direction: int) -> None:
+        if direction > 0 and self._found.next and self._answered == self.query:
+            self.pane.fetch(partial(find, self.query, self._found.next), partial(self._show, self.entries))
+
+    def items(self, width: int) -> list[Item]:
+        return [Item(_lines(entry, width), key) for key, entry in self.entries.items()]
+
+    def status(self) -> Status:
+        if not self.entries:
+            nothing = Status("empty", "No matches." if self.query.strip() else "No agent has left a journal yet.")
+            return index_status(self._found.freshness, nothing)
+        kind = "hit" if isinstance(next(iter(self.entries.values())), Hit) else "recent session"
+        number = f"{len(self.entries)}{'+' * bool(self._found.next)} {kind}{'s' * (len(self.entries) > 1)}"
+        return index_status(self._found.freshness, Status("ready", number))
+
+    def selected(self, key: str | None) -> None:
+        self._changed()
+
+    def chosen(self, key: str) -> None:
+        self._chosen()
+
+    def _show(self, earlier: dict[str, Hit | SessionInfo], found: Found) -> None:
+        fresh = {
+            f"{each.agent} {each.ref if isinstance(each, Hit) else each.session_id}": each for each in found.entries
+        }
+        if self._answered != self.query:
+            self.pane.rows.reset()
+        self.entries, self._found, self._answered = earlier | fresh, found, self.query
+        self.pane.draw(next(iter(fresh), None) if earlier else None)
+        self._changed()
+
+
+def _lines(entry: Hit | SessionInfo, width: int) -> list[Line]:
+    origin = f"run {entry.run_id}" if entry.run_id else os.path.basename(entry.cwd or "")
+    if isinstance(entry, Hit):
+        text, role, when = _marked(entry, width), str(entry.role), entry.time
+    else:
+        text, role, when = [(entry.title or entry.session_id, "")], "", entry.updated
+    facts = dotted((entry.agent, "blue"), (role, "dim"), (origin, "dim"))
+    return [fit(text, width), spread([("  ", ""), *facts], [(clock(when), "dim")], width)]
+
+
+def _marked(hit: Hit, width: int) -> Line:
+    """The excerpt, from near enough to its first match for that to be in view."""
+    first = hit.highlights[0] if hit.highlights else (0, 0)
+    place = max(first[0] - width // 4, 0) if first[1] >= width * 3 // 4 else 0
+    spans: list[Span] = [("…" * bool(place), "dim")]
+    for start, end in hit.highlights:
+        spans += [(hit.excerpt[place:start], ""), (hit.excerpt[start:end], "bold yellow underline")]
+        place = end
+    return [*spans, (hit.excerpt[place:], "")]
+
+
+class SearchView(SplitView):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("o,ctrl+o", "resume")]
+
+    def __init__(self, memory: Memory) -> None:
+        super().__init__(id="search")
+        self._memory = memory
+        self.pane, self.results = Pane(), Results(memory.now.query, self.show_side, self.read)
+        self.box = Box(self.results.query, "/ Search all history. Also agent:, role:, project:, since:", self.pane)
+        self._heading, self.reader = Bar(classes="tabs"), Pane()
+        self.side = Vertical(self._heading, self.reader, classes="side")
+        self._open: str | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(self.box, self.pane, classes="list")
+        yield self.side
+
+    def enter(self) -> None:
+        self.results.load() if self.pane.feed is self.results else self.pane.open(self.results)
+        self.action_type()
+
+    def hints(self) -> dict[str, str]:
+        if self.box.has_focus:
+            return {"↑↓": "select", "enter": "open", "ctrl+o": "resume in its CLI", "esc": "leave the box"}
+        back = {"enter": "whole record", "esc": "back"} if self.reading else {"enter": "open", "/": "search"}
+        return {"o": "resume in its CLI", **back}
+
+    def show_side(self) -> None:
+        entry = self.results.entry if self.side_in_view else None
+        if (key := self.pane.rows.key if entry else None) == self._open:
+            return
+        self._open = key
+        if entry:
+            ref, delay = entry.ref if isinstance(entry, Hit) else None, 0 if self.reading else _SETTLE
+            self.reader.open(Conversation(entry.agent, entry.session_id, self._memory, ref, delay))
+            self._heading.show(dotted((entry.agent, "blue"), (entry.title or entry.session_id, "bold")))
+        else:
+            self.reader.open(Feed())
+            self._heading.show(())
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if event.value != self.results.query:
+            self.results.query = event.value
+            self._memory.set_query(event.value)
+            self.results.load()
+
+    def on_input_submitted(self) -> None:
+        self.read()
+
+    def action_resume(self) -> None:
+        from pisub.ui.resuming import resume_session
+
+        if entry := self.results.entry:
+            resume_session(self, entry.agent, entry.session_id)

@@ -1,0 +1,93 @@
+"""What the three views share: a list with a box above it, and beside it or in its place what is selected."""
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.events import DescendantFocus
+from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Input
+
+from pisub.ui.pane import Pane
+
+WIDE = 110
+
+
+class Box(Input):
+    """A line to type in. The arrow keys move in the list below it."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down", "rows('step(1)')"),
+        Binding("up", "rows('step(-1)')"),
+        Binding("pagedown", "rows('leap(1)')"),
+        Binding("pageup", "rows('leap(-1)')"),
+    ]
+
+    def __init__(self, value: str, placeholder: str, pane: Pane) -> None:
+        super().__init__(value, placeholder, compact=True)
+        self.cursor_blink = False
+        self._pane = pane
+
+    async def action_rows(self, action: str) -> None:
+        await self._pane.rows.run_action(action)
+
+
+class View(Widget):
+    class Changed(Message):
+        """The keys that apply may be others now."""
+
+    def enter(self) -> None:
+        """It has come into view."""
+
+    def hints(self) -> dict[str, str]:
+        """The keys that matter now, the most useful first."""
+        return {}
+
+
+class SplitView(View):
+    """A key that leads to a field has priority, so that the letters typed straight after it get there too."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back"), Binding("slash", "type", priority=True)]
+    box: Box
+    pane: Pane
+    side: Widget
+
+    @property
+    def reading(self) -> bool:
+        return self.has_class("reading")
+
+    @property
+    def side_in_view(self) -> bool:
+        return self.display and (self.reading or self.app.size.width >= WIDE)
+
+    def show_side(self) -> None:
+        """Brings the side up to date with the selection."""
+
+    def read(self) -> None:
+        if self.pane.rows.key is not None:
+            self.add_class("reading")
+            self.show_side()
+            self.screen.set_focus(self.side.query_one(Pane).rows)
+
+    def action_back(self) -> None:
+        if self.box.has_focus or self.reading:
+            self._leave_side(self.pane.rows)
+        else:
+            self.box.clear()
+
+    def action_type(self) -> None:
+        self._leave_side(self.box)
+
+    def on_descendant_focus(self, event: DescendantFocus) -> None:
+        if event.widget.has_focus:
+            self.set_class(self.side in event.widget.ancestors, "reading")
+        self.pane.rows.refresh()
+        self.post_message(self.Changed())
+
+    def on_resize(self) -> None:
+        self.show_side()
+
+    def _leave_side(self, to: Widget) -> None:
+        self.remove_class("reading")
+        self.screen.set_focus(to)
+        self.show_side()
