@@ -10,7 +10,6 @@ from typing import Any
 
 from pisub.agents import Session
 from pisub.config import load_config
-from pisub.errors import PisubError
 from pisub.frames.capability import ORDINARY, Capability
 from pisub.runs.delegation import RUN_VARIABLE, calling_run
 from pisub.runs.plan import Plan
@@ -86,7 +85,7 @@ def _adopt_run_variables() -> None:
     if all(os.environ.get(name) for name in names):
         return
     for ancestor in psutil.Process().parents():
-        with suppress(psutil.Error, OSError, PisubError):
+        with suppress(psutil.Error, OSError):
             theirs = ancestor.environ()
             if theirs.get(RUN_VARIABLE) and os.environ.get(RUN_VARIABLE) in (None, "", theirs[RUN_VARIABLE]):
                 os.environ.update({name: theirs.get(name, "") for name in names})

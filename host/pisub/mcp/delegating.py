@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from pisub import flows, standby
+from pisub import flows
 from pisub.agents import Access
 from pisub.durations import parse_duration
 from pisub.errors import PisubError
@@ -19,7 +19,7 @@ from pisub.runs.delegation import require_own
 from pisub.runs.landing import discard_run, land_run
 from pisub.runs.options import Options
 from pisub.runs.waiting import watch
-from pisub.store import Run, RunFolder, match_run
+from pisub.store import Run, RunFolder, inbox, match_run
 
 LONGEST_WAIT = 24.0
 """One CLI stops waiting for a call after about 30 s."""
@@ -71,14 +71,10 @@ def delegate(
         raise PisubError("Give a workflow by its name. inspect's view `profiles` lists them.")
     if profile and agent and "," in agent:
         steps, profile, options = _on_each(profile, task, agent), None, replace(options, agent=None)
-    try:
-        if profile:
-            run = call.policy.launch(profile, task, options)
-        else:
-            run = call.policy.approved(_planner(steps, chain, workflow, task, angles, base), options).start()
-    finally:
-        standby.start_ahead()
-    return _started(call, run)
+    if profile:
+        return _started(call, call.policy.launch(profile, task, options))
+    planned = call.policy.approved(_planner(steps, chain, workflow, task, angles, base), options)
+    return _started(call, planned.start())
 
 
 @tool("reads")
@@ -90,7 +86,8 @@ def wait(call: Call, run: str = "", timeout: str | None = None) -> Result:
         raise PisubError(f"Wait for {_MOST_RUNS} runs at most.")
     started = [folder for folder in map(RunFolder, dict.fromkeys(client.started)) if folder.exists()][:_MOST_RUNS]
     folders = list(map(call.policy.visible, names)) or started or [call.policy.visible("last")]
-    for seen in watch(folders, seconds):
+    for loaded in watch(folders, seconds):
+        seen = list(map(_less_answered, loaded))
         news = any(client.is_news(each) for one in seen for each in one.walk())
         if news or call.over.is_set() or not any(one.live for one in seen):
             break
@@ -154,7 +151,14 @@ def control(
 
 def _started(call: Call, run: Run) -> Result:
     call.client.started.append(run.id)
-    return bounded(partial(describe, run))
+    return bounded(partial(describe, _less_answered(run)))
+
+
+def _less_answered(run: Run) -> Run:
+    """A workflow's child reads `waiting` until its supervisor has seen the answer, and must not seem to ask again."""
+    if run.state == "waiting" and not run.children and inbox.messages(RunFolder(run.id), "waiting"):
+        return replace(run, state="queued", question=None) if RunFolder(run.id).supervised() else run
+    return replace(run, children=tuple(map(_less_answered, run.children)))
 
 
 def _on_each(profile: str, task: str, agents: str) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from pisub.text import head_and_tail
 MOST_BYTES = 18_000
 """One CLI cuts the middle out of any result over 20 KB."""
 _LEAST_TEXT = 40
+_MOST_DETAILED = 16
 
 Result = dict[str, Any]
 
@@ -27,14 +28,17 @@ def bounded(render: Callable[[int], Result]) -> Result:
 
 
 def describe(run: Run, room: int) -> Result:
-    """Every child is named, however little room there is. One that ended has its result."""
-    result = _own(run, room)
-    if room:
-        result["children"] = [_own(child, room // (1 if run.live else 4), run) for child in run.children]
-    else:
-        result["children"] = by_state = dict[str, str]()
-        for child in run.children:
-            by_state[child.state] = f"{by_state.get(child.state, '')} {child.id}".lstrip()
+    """Every child is named. Of a great many, those that need attention or ended last have their results."""
+    ranked = sorted(run.children, key=lambda c: (c.state == "queued", c.state == "succeeded", -(c.ended or 0)))
+    detailed = {child.id for child in ranked[: _MOST_DETAILED if room else 0]}
+    result, others = _own(run, room), dict[str, str]()
+    # Once a workflow has ended, its own output says the most.
+    share = room if run.live else room // 4
+    result["children"] = [_own(child, share, run) for child in run.children if child.id in detailed]
+    for child in run.children:
+        if child.id not in detailed:
+            others[child.state] = f"{others.get(child.state, '')} {child.id.partition('.')[2]}".lstrip()
+    result["other_children"] = others
     if not run.live:
         result["usage"] = {"tokens": run.usage.tokens, "cost_usd": run.usage.cost_usd, "complete": run.usage.complete}
     return present(result | {"next": _next(run)})

@@ -23,12 +23,13 @@ from pisub.runs.delegation import CALLER
 from pisub.text import head_and_tail
 
 _THREADS = 64  # each wait holds one
+_STANDBY_DELAY = 0.5  # the next supervisor would otherwise take a core from the child that has just started
 
 
 def serve() -> None:
     """Returns when the client hangs up, and any launch in hand has reached its supervisor."""
     client = Client()
-    if "delegate" in client.capability().tools:
+    if client.run is None:
         standby.start_ahead()
     gc.freeze()  # or a collection would walk the SDK's models in the middle of a call
     with ThreadPoolExecutor(_THREADS) as threads:
@@ -51,6 +52,8 @@ async def _serve(client: Client, threads: ThreadPoolExecutor) -> None:
             text, failed = await asyncio.shield(asyncio.wrap_future(work))
         finally:
             call.over.set()
+            if client.run is None:
+                asyncio.get_running_loop().call_later(_STANDBY_DELAY, standby.start_ahead)
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
     server: Server[Any] = Server(
@@ -74,4 +77,4 @@ def _answer(call: Call, name: str, arguments: Mapping[str, Any]) -> tuple[str, b
             raise PisubError(f"Refused: the profile {capability.name!r} has no tool {name!r}. Its tools: {offered}.")
         return msgspec.json.encode(TOOLS[name](call, arguments)).decode(), False
     except (PisubError, OSError) as error:
-        return head_and_tail(str(error), 2000), True
+        return head_and_tail(str(error), 2000).encode(errors="replace").decode(), True

@@ -72,7 +72,7 @@ def resume(
         raise PisubError(f"The work of the finished steps of {now.id} was discarded. Launch it again.")
     if task is not None:
         sender = _sender(sender)
-        task = frames.message_text(_checked(task, sender), sender)
+        task = _checked(task, sender)
     elif now.state == "waiting" and not any(inbox.messages(RunFolder(each.id), "waiting") for each in now.walk()):
         raise PisubError(f"Run {now.id} asked a question. Reply with `pisub answer {now.id} TEXT`.")
     elif now.state == "succeeded" and now.verdict != "incomplete":
@@ -84,7 +84,7 @@ def resume(
         cli = cli_named(agent or last.agent, config)
         model = model or (last.model if cli.name == last.agent else None)
         route = checked_route(cli, model, last.effort, plan.job.access, plan.job.web)
-    return hand_over(Revive(config, folder.id, retry=True, text=task, route=route)).load()
+    return hand_over(Revive(config, folder.id, retry=True, text=task, route=route, sender=sender)).load()
 
 
 def send(run: str, text: str, sender: str | None = None) -> inbox.Message:

@@ -26,7 +26,7 @@ def record_send(tracked: Tracked, attempt: int, prompt: Prompt, blocks: tuple[st
     job = tracked.plan.job
     assert job
     files.replace(tracked.folder.attempt_file(attempt, "prompt.json"), msgspec.json.encode(prompt))
-    tracked.log([Sent(attempt, job.profile, frames.Frame(prompt.frame).hash, blocks)])
+    tracked.log([Sent(attempt, job.profile, frames.Frame(prompt.frame).hash, blocks, job.tools)])
 
 
 def take_for_steering(tracked: Tracked) -> list[str]:
