@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from pisub.cli.completion import RunName
 from pisub.cli.output import Json, paint, print_json, say
 from pisub.runs.landing import diff_run, discard_run, land_run
 from pisub.worktrees import kept_folder
 
-RunName = Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix of one, or `last`.")]
 _STYLES = (("diff --git ", "bold"), ("+", "green"), ("-", "red"), ("@@", "cyan"), ("#", "dim"))
 
 

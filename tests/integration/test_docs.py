@@ -1,0 +1,74 @@
+"""Runs the manual's examples, page by page and in order, with real CLIs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from pisub.testing import rig_for, script
+from pisub.testing.model import server
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# They wait for a person or need a CLI that cannot be installed, and have tests of their own.
+ELSEWHERE = re.compile(r"pisub (ui|serve|attach)\b|--tmux|--agent agy")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [line for line in lines if line.startswith("pisub ") and not ELSEWHERE.search(line)]
+
+
+def programs(page):
+    """The plugin tutorial's code is installed and run by its own test."""
+    return [] if page.name == "plugins.md" else blocks(page, "python")
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.fixture
+def reader(home, monkeypatch):
+    """Someone with three CLIs and an uncommitted change, whose model edits if it can and approves of everything."""
+    home.use("claude", "codex", "gemini")
+    home.write("change.py", "RETRIES = 3\n")
+    for check in ("make", "pytest"):
+        home.write(home.bin / check, "#!/bin/sh\n").chmod(0o755)
+    scripted = server.next_reply
+
+    def next_reply(turns, tools, model):
+        edit = [rig_for("claude").write(Path("edit.txt"), "edited")] if "Write" in tools else []
+        if any(tool.endswith("update_map") for tool in tools):
+            edit = [{"tool": "update_map", "args": {"revision": 0, "changes": ["a: A finding"]}}]
+        answer = {"say": "A connection reset makes the retry logic a flaky test.\nVERDICT: pass"}
+        return scripted([("user", script(*edit, answer)), *turns], tools, model)
+
+    monkeypatch.setattr(server, "next_reply", next_reply)
+    return home
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) or programs(page)], ids=name)
+def test_the_examples_work(reader, page):
+    if page.name == "history.md":
+        reader.pisub("run", "scout", "Why?")
+        hit = reader.json("search", "flaky")["hits"][0]
+    for line in commands(page):
+        if page.name == "history.md":
+            line = line.replace("REF", hit["ref"]).replace("SESSION", hit["session_id"])
+        reader.execute("bash", "-c", line)
+    for program in programs(page):
+        assert reader.execute("python", "-c", program).stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

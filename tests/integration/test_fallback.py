@@ -1,0 +1,23 @@
+from pisub.testing import rig_for, script
+
+
+def test_codex_finishes_what_claude_began_before_its_limit(home):
+    home.use("claude", "codex")
+    claude, codex = rig_for("claude"), rig_for("codex")
+    # Each model starts the script from the top. The first step means nothing to Codex, and it recovers from that.
+    task = "Write the notes. " + script(
+        {"say": "I will start.", **claude.write(home.project / "a.txt", "begun")},
+        {"status": 429, "only_model": claude.model, **codex.shell("cat a.txt")},
+        {"say": "finished: $RESULT"},
+    )
+    run = home.json("run", "worker", task, "--agent", "claude", "--fallback", "codex")
+    assert [(each["agent"], each["state"]) for each in run["attempts"]] == [
+        ("claude", "limited"),
+        ("codex", "succeeded"),
+    ]
+    assert run["output"].startswith("finished: ")
+    assert "begun" in run["output"]
+    first = next(request for request in home.model.asked() if request.model == codex.model)
+    assert "[assistant]\nI will start." in first.text
+    assert "[tool]\nFile created successfully" in first.text
+    assert run["usage"]["output"] == 40
