@@ -1,0 +1,1 @@
+"""One small page for a phone or a desktop, and the JSON behind it. `pisub.web.server.serve` runs both."""

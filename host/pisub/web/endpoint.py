@@ -1,0 +1,91 @@
+"""Makes a route of a plain function. Its signature says what the query or the JSON body must hold."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from pisub.errors import PisubError
+from pisub.runs.policy import Policy
+from pisub.web.guard import refusal
+from pisub.web.keys import Keys, Refused
+
+MAX_BODY = 1 << 20
+Effect = Literal["reads", "pairs", "acts"]
+
+
+class Visit:
+    """What a function knows of the request in hand."""
+
+    def __init__(self, cwd: Path, keys: Keys, paired: bool) -> None:
+        self._cwd, self.keys, self.paired = cwd, keys, paired
+        self.over = threading.Event()
+        """Nobody waits for the result any more. It ends a search, and never an action."""
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy(self._cwd, person=True)
+
+
+def endpoint(function: Callable[..., object], effect: Effect, cwd: Path, keys: Keys) -> Route:
+    """`/api/NAME`. The function takes a `Visit` and then the arguments. Unless it is async, it runs in a thread."""
+    _, *parameters = inspect.signature(function).parameters.values()
+    fields: list[Any] = [(p.name, p.annotation, *([] if p.default is p.empty else [p.default])) for p in parameters]
+    shape = msgspec.defstruct(function.__name__, fields, forbid_unknown_fields=True)
+
+    async def result(request: Request) -> object:
+        visit = Visit(cwd, keys, request.scope["paired"])
+        if effect == "acts" and not visit.paired:
+            raise Refused(403, "This device may only read. Pair it with the PIN first.")
+        arguments = msgspec.structs.asdict(await _arguments(request, shape))
+        watcher = asyncio.create_task(_notice_leaving(request, visit))
+        try:
+            if inspect.iscoroutinefunction(function):
+                return await function(visit, **arguments)
+            return await run_in_threadpool(function, visit, **arguments)
+        finally:
+            watcher.cancel()
+
+    async def respond(request: Request) -> Response:
+        try:
+            return Response(msgspec.json.encode(await result(request)), media_type="application/json")
+        except PisubError as error:
+            return refusal(error.status if isinstance(error, Refused) else 400, _encodable(error))
+        except OSError as error:
+            return refusal(500, _encodable(error))
+
+    return Route(f"/api/{function.__name__}", respond, methods=["GET" if effect == "reads" else "POST"])
+
+
+async def _arguments(request: Request, shape: type[msgspec.Struct]) -> msgspec.Struct:
+    body = b""
+    try:
+        async for chunk in request.stream():
+            if len(body := body + chunk) > MAX_BODY:
+                raise Refused(413, f"The request is longer than {MAX_BODY:,} bytes. Put the text in a file.")
+        if request.method == "POST":
+            return msgspec.json.decode(body or b"{}", type=shape)
+        if any("\0" in value for value in request.query_params.values()):
+            raise PisubError("The request holds a NUL character. Leave it out.")
+        return msgspec.convert(dict(request.query_params), shape, strict=False)
+    except (msgspec.DecodeError, UnicodeDecodeError, ClientDisconnect) as error:
+        raise PisubError(f"The request is malformed: {error}.") from None
+
+
+async def _notice_leaving(request: Request, visit: Visit) -> None:
+    await request.receive()  # the body has been read, so all that can come is the end of the connection
+    visit.over.set()
+
+
+def _encodable(error: Exception) -> str:
+    """A message may name a file whose name is not UTF-8."""
+    return str(error).encode(errors="replace").decode()

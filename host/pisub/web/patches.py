@@ -1,0 +1,80 @@
+"""Takes a patch apart into files, at a size that a phone can show."""
+
+import codecs
+import hashlib
+import re
+
+from msgspec import Struct
+
+MOST_FILES, MOST_PER_FILE, MOST_IN_ALL = 500, 200_000, 2_000_000
+# A reviewer must see these, since they can make code read as something that it is not.
+_INVISIBLE = re.compile(r"(?!\r\n)[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]")
+
+
+class FileChange(Struct, frozen=True):
+    path: str
+    note: str
+    """Such as `new`, `deleted` or `renamed from a.py`."""
+    added: int
+    removed: int
+    hunks: str
+    cut: bool
+
+
+class Changes(Struct, frozen=True):
+    files: list[FileChange]
+    total: int
+    """The number of files, with any that were left out."""
+    notes: list[str]
+    digest: str
+
+
+def digest(patch: bytes) -> str:
+    return hashlib.sha256(patch).hexdigest()
+
+
+def split_patch(patch: bytes) -> Changes:
+    text = patch.decode(errors="replace")
+    remark = re.compile(r"^# (.*)\n", re.MULTILINE)  # pisub's own: no line of a patch starts so
+    _, *parts = re.split(r"(?m)^diff --git ", remark.sub("", text))
+    files, room = [], MOST_IN_ALL
+    for part in parts[:MOST_FILES]:
+        files.append(_file(part, min(room, MOST_PER_FILE)))
+        room -= min(room, len(files[-1].hunks))
+    return Changes(files, len(parts), list(map(_visible, remark.findall(text))), digest(patch))
+
+
+def _file(part: str, room: int) -> FileChange:
+    head, at, rest = part.partition("\n@@ ")
+    hunks = (at + rest)[1:]
+    names = head.partition("\n")[0]
+    said = dict(re.findall(r"(?m)^(rename from|rename to|new file mode|deleted file mode|new mode) (.*)", head))
+    # Unless the file was renamed, the first line has the same name twice.
+    path = _unquoted(said["rename to"]) if "rename to" in said else _unquoted(names[len(names) // 2 + 1 :])[2:]
+    mode = said.get("new mode") or said.get("new file mode", "")
+    notes = [
+        "new" * ("new file mode" in said),
+        "deleted" * ("deleted file mode" in said),
+        f"renamed from {_unquoted(said['rename from'])}" if "rename from" in said else "",
+        {"100755": "executable", "120000": "symbolic link"}.get(mode, f"mode {mode}" * ("new mode" in said)),
+        "binary" * ("\nGIT binary patch\n" in head),
+    ]
+    return FileChange(
+        path=_visible(path).replace("\n", "⟨U+000A⟩"),
+        note=_visible(", ".join(filter(None, notes))),
+        added=hunks.count("\n+"),
+        removed=hunks.count("\n-"),
+        hunks=_visible(hunks[:room]),
+        cut=len(hunks) > room,
+    )
+
+
+def _unquoted(name: str) -> str:
+    """git writes an unusual name as a C string."""
+    if not name.startswith('"'):
+        return name
+    return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
+
+
+def _visible(text: str) -> str:
+    return _INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)

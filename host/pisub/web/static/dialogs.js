@@ -1,0 +1,65 @@
+// Confirmation and pairing.
+
+/** The project's name, and whether this device is `paired` or `pairable`. */
+const server = {};
+
+/** Resolves to whether it was accepted. If `accept` throws, the dialog says why and stays open. */
+function ask(title, content, label, { kind = "primary", accept = () => {} } = {}) {
+  const problem = el("p.problem", { role: "alert" });
+  const submit = el(`button.${kind}`, label);
+  const cancel = el("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const form = el("form", el("h2", title), content, problem, el(".buttons", cancel, submit));
+  const dialog = el("dialog", { ariaLabel: title }, form);
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    submit.disabled = true;
+    try {
+      await accept();
+      dialog.close("accepted");
+    } catch (error) {
+      problem.textContent = error.message;
+    }
+    submit.disabled = false;
+  };
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "accepted");
+    };
+  });
+}
+
+/** Whether this device may act, after pairing it if need be. */
+async function paired() {
+  if (server.paired) return true;
+  await post("pin");
+  const properties = { ariaLabel: "PIN", inputMode: "numeric", autocomplete: "one-time-code", required: true };
+  const field = el("input.pin", { ...properties, pattern: "\\s*(\\d\\s*){6}", title: "Six digits" });
+  const help = el("p", "Enter the latest PIN from the terminal that runs ", el("code", "pisub serve"), ".");
+
+  async function accept() {
+    try {
+      localStorage.setItem("key", (await post("pair", { pin: field.value })).key);
+    } catch (error) {
+      field.select();
+      if (error.status !== 410) throw error;
+      await post("pin");
+      throw new Error("That PIN has expired or was used. The terminal shows a new one.");
+    }
+  }
+
+  server.paired = await ask("Pair this device", [help, field], "Pair", { accept });
+  dispatchEvent(new Event("paired"));
+  return server.paired;
+}
+
+/** Does something to a run. Whether or not it worked, the run may no longer be as it is shown. */
+async function act(name, body) {
+  try {
+    return await post(name, body);
+  } finally {
+    announce();
+  }
+}

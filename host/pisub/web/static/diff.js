@@ -1,0 +1,60 @@
+// A run's changes, file by file.
+
+const LINE_KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
+const UNFOLDED_CHARACTERS = 60_000;
+
+const lineCounts = (added, removed) => el("span.counts", el("ins", `+${added}`), " ", el("del", `−${removed}`));
+
+function changeSummary({ files, total }) {
+  const sum = (name) => files.reduce((lines, file) => lines + file[name], 0);
+  return [plural(total, "file"), " ", total === files.length && lineCounts(sum("added"), sum("removed"))];
+}
+
+function diffLines(hunks) {
+  let number = 0;
+  return hunks.replace(/\n$/, "").split("\n").map((line) => {
+    const kind = LINE_KINDS[line[0]] ?? "same";
+    if (line[0] === "@") number = Number(line.match(/\+(\d+)/)?.[1]);
+    if (kind === "hunk") return el(".hunk", line);
+    return el(`.${kind}`, el("i", kind !== "removed" && String(number++)), el("b", line[0]), el("span", line.slice(1)));
+  });
+}
+
+function fileCard(file, open) {
+  const summary = el("summary", el("span.path", file.path), file.note && el("span.badge", file.note));
+  summary.append(lineCounts(file.added, file.removed));
+  const card = el("details.file", { open }, summary);
+  const fill = () => {
+    if (card.children.length > 1) return;
+    const lines = el(".lines");
+    for (const line of file.hunks ? diffLines(file.hunks) : []) lines.append(line);
+    card.append(lines, file.cut ? notice("The rest is too long for this page. `pisub diff` prints it all.") : "");
+  };
+  card.ontoggle = fill;
+  if (open) fill();
+  return card;
+}
+
+/** A diff costs several git commands, so it is read when asked for, and not at each of a live child's steps. */
+function diffPanel(id, signal, onRead) {
+  const list = el(".stack");
+  const box = el(".scroll.padded", list);
+
+  async function load(reload) {
+    const changes = await get("diff", { id }, signal);
+    const missing = changes.total - changes.files.length;
+    const top = () => el(".line", el("strong.grow", changeSummary(changes)), button("Refresh", reload, "small"));
+    let size = 0;
+    sync(list, [
+      [top, changes.digest],
+      ...changes.notes.map((note) => [notice, note]),
+      ...changes.files.map((file) => [fileCard, file, (size += file.hunks.length) < UNFOLDED_CHARACTERS]),
+      missing && [notice, `${plural(missing, "more file")} not shown. \`pisub diff\` prints them all.`],
+      !changes.total && [empty, "No changes."],
+    ]);
+    onRead(changes);
+  }
+
+  follow(box, signal, load, { changes: false });
+  return box;
+}

@@ -1,0 +1,66 @@
+// The form that starts a child or a workflow.
+
+/** One id for as long as the request is the same, so that sending it again cannot start a second run. */
+function requestId(body) {
+  const [asked, id] = JSON.parse(sessionStorage.getItem("launch") ?? "[]");
+  if (asked === JSON.stringify(body)) return id;
+  const fresh = `web-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+  sessionStorage.setItem("launch", JSON.stringify([JSON.stringify(body), fresh]));
+  return fresh;
+}
+
+/** A field that starts with the value it had last time. */
+function remembered(name, field) {
+  field.value = localStorage.getItem(name) ?? field.value;
+  if (field.selectedIndex < 0) field.selectedIndex = 0;
+  field.addEventListener("change", () => localStorage.setItem(name, field.value));
+  return field;
+}
+
+function launchForm({ profiles, workflows, agents, worktree }) {
+  const offers = new Map();
+  const group = (label, kind, entries) =>
+    el("optgroup", { label }, entries.map((entry) => {
+      const value = `${kind} ${entry.name}`;
+      offers.set(value, { kind, ...entry });
+      return el("option", { value, selected: entry.name === "scout" }, entry.name);
+    }));
+  const groups = [group("Profiles", "profile", profiles), group("Workflows", "workflow", workflows)];
+  const what = remembered("offer", el("select", groups));
+  const choices = agents.map((name) => el("option", name));
+  const agent = remembered("agent", el("select", el("option", { value: "" }, "Default"), choices));
+  const model = el("input", { placeholder: "Default", autocapitalize: "off", spellcheck: false });
+  const task = draftField("draft launch", { rows: 6 });
+  const about = el("p.hint");
+
+  what.onchange = () => {
+    const offer = offers.get(what.value);
+    const writes = worktree ? "It writes in a worktree of its own." : "It writes to your files.";
+    about.textContent = `${offer.about} ${offer.access ? (offer.access === "read" ? "It only reads." : writes) : ""}`;
+    task.placeholder = offer.kind === "profile" ? "What should it do?" : "What should it focus on?";
+  };
+  what.onchange();
+
+  async function launch() {
+    const { kind, name } = offers.get(what.value);
+    if (kind === "profile" && !task.value.trim()) return task.focus();
+    if (!(await paired())) return;
+    const body = { [kind]: name, task: task.value, agent: agent.value, model: model.value.trim() };
+    const run = await act("launch", { ...body, request_id: requestId(body) });
+    sessionStorage.removeItem("launch");
+    task.forget();
+    location.replace(href("run", run.id));
+  }
+
+  const submit = button("Launch", launch, "primary");
+  submitOnControlEnter(task, submit);
+  const labelled = (label, field) => el("label", heading(label), Object.assign(field, { ariaLabel: label }));
+  const where = el(".pair", labelled("Agent", agent), labelled("Model", model));
+  return el(".stack", el("", labelled("Profile or workflow", what), about), labelled("Task", task), where, submit);
+}
+
+function launchView(signal) {
+  const box = el(".scroll.padded");
+  follow(box, signal, async () => box.append(launchForm(await get("choices", {}, signal))), { changes: false });
+  return el(".view", titleBar(el("h1.grow", "New run")), box);
+}

@@ -1,0 +1,90 @@
+// The frame of the page, its addresses, and the one request that waits for a change.
+
+const VIEWS = new Map([["run", runView], ["session", sessionView], ["record", recordView], ["new", launchView]]);
+// The server answers within 25 s, but a phone that changes networks is never told that its connection has gone.
+const DEAD_CONNECTION = 35_000;
+const PANES = { runs: runsPane, search: searchPane };
+
+const standing = el(".standing");
+const offline = el("p.offline", { role: "status", hidden: true }, "Cannot reach pisub. Trying again…");
+const [side, main] = [el("aside"), el("main")];
+const links = {
+  runs: el("a", { href: "#/" }, "Runs"),
+  search: el("a", { href: "#/search" }, "Search"),
+  new: el("a.new", { href: "#/new" }, "New"),
+};
+const panes = {};
+const nextView = succession();
+
+function route() {
+  const [name, ...parts] = location.hash.slice(2).split("/");
+  const view = VIEWS.get(name);
+  const signal = nextView();
+  document.body.classList.toggle("viewing", Boolean(view));
+  // On a wide screen, the list that led to a view stays beside it.
+  if (!view || !side.firstChild) showPane(name === "search" ? "search" : "runs");
+  main.replaceChildren(view?.(signal, ...parts.map(decodeURIComponent)) ?? empty("Choose something from the list."));
+  markOpen();
+}
+
+function showPane(name) {
+  const pane = (panes[name] ??= PANES[name]());
+  if (side.firstChild === pane) return;
+  side.replaceChildren(pane);
+  pane.enter?.();
+  for (const [each, link] of Object.entries(links)) link.ariaCurrent = each === name ? "page" : null;
+}
+
+function showStanding() {
+  const state = el(`span.badge.${server.paired ? "green" : ""}`, server.paired ? "paired" : "read-only");
+  standing.replaceChildren(state, server.pairable && !server.paired ? button("Pair", paired, "small") : "");
+}
+
+async function start() {
+  Object.assign(server, await get("about"));
+  const top = el("header.top", el("strong", "pisub"), el("span.project", server.project), standing);
+  links.new.hidden = !server.pairable;
+  document.body.replaceChildren(top, offline, side, el("nav.sections", Object.values(links)), main);
+  showStanding();
+  route();
+}
+
+function lock(error) {
+  nextView();
+  document.body.replaceChildren(el(".locked", el("h1", "pisub"), el("p", error.message)));
+}
+
+/** A page that is out of sight asks for nothing. */
+async function watch() {
+  let seen = "";
+  for (;;) {
+    const asking = new AbortController();
+    const toggled = new Promise((resolve) => (document.onvisibilitychange = resolve)).then(() => asking.abort());
+    setTimeout(() => asking.abort(), DEAD_CONNECTION);
+    try {
+      if (document.hidden) await toggled;
+      const { stamp, time } = await get("changes", { seen }, asking.signal);
+      skew = time - Date.now() / 1000;
+      if (!side.isConnected) await start();
+      else if (stamp !== seen) announce();
+      [seen, offline.hidden] = [stamp, true];
+    } catch (error) {
+      seen = "";
+      if (error.name === "AbortError") continue;
+      if (error.status === 401 || (error.status < 500 && !side.isConnected)) return lock(error);
+      offline.hidden = false;
+      if (!offline.isConnected) document.body.append(offline);
+      await Promise.race([pause(2000), toggled]);
+    }
+  }
+}
+
+takeToken();
+addEventListener("paired", showStanding);
+addEventListener("hashchange", () => {
+  if (takeToken()) return location.reload();
+  history.replaceState({ inside: true }, "");
+  if (side.isConnected) route();
+});
+setInterval(() => document.hidden || document.querySelectorAll(".stopwatch").forEach((node) => node.tick()), 1000);
+watch();

@@ -1,0 +1,128 @@
+// One run: what it says, its conversation, its diff and its map.
+
+const textSection = (title, text) => el("section", heading(title), el(".card.text", text));
+const notesSection = (notes) => el("section", heading("Notices"), el(".card.notes.text", notes.map((n) => el("p", n))));
+const doingLine = (text) => el("p.notice.cyan.doing", text);
+
+function taskSection(task) {
+  if (task.length < 400) return textSection("Task", task);
+  return el("section", heading("Task"), el("details.card.task", el("summary", task.slice(0, 200)), el(".text", task)));
+}
+
+function checkSection({ command, exit_code: code, output }) {
+  const outcome = el(`span.badge.${code ? "red" : "green"}`, code ? `exit ${code}` : "passed");
+  const summary = el("summary", el("span.path", command), outcome);
+  return el("section", heading("Verification"), el("details.file", { open: code !== 0 }, summary, el("pre", output)));
+}
+
+function messagesSection(messages) {
+  const rows = messages.map(([receipt, text]) => el(".line", el("span.text.grow", text), el("span.badge", receipt)));
+  return el("section", heading("Messages"), el(".card.messages", rows));
+}
+
+function factsSection(facts) {
+  const rows = facts.map(([name, value]) => [el("dt", name), el("dd", value)]);
+  return el("section", heading("Details"), el("dl.card", rows));
+}
+
+function overviewParts(run) {
+  const steps = run.steps.flatMap((step, index) => {
+    const newPhase = index === 0 || step.phase !== run.steps[index - 1].phase;
+    return [newPhase && [heading, step.phase ?? "Steps"], [runRow, step]];
+  });
+  return [
+    ...run.questions.map((question) => [questionCard, question]),
+    run.error && [notice, run.error, "red"],
+    run.row.live && !run.row.asks && run.row.detail && [doingLine, run.row.detail],
+    ...steps,
+    run.output && [textSection, run.row.live ? "Latest" : "Output", run.output],
+    run.verification && [checkSection, run.verification],
+    run.notices.length && [notesSection, run.notices],
+    run.task && [taskSection, run.task],
+    run.messages.length && [messagesSection, run.messages],
+    [factsSection, run.facts],
+  ];
+}
+
+function mapTree({ nodes, links }) {
+  function branch(parent) {
+    const items = Object.entries(nodes).filter(([, node]) => node.parent === parent).map(([id, { text }]) => {
+      const targets = links.filter(([source]) => source === id).map(([, to]) => el("small", `→ ${nodes[to].text}`));
+      return el("li", el(".node", text, targets), branch(id));
+    });
+    return items.length > 0 && el("ul", items);
+  }
+  return el(".map", branch(null));
+}
+
+/** Each tab's name in the address, and its label. A run that fell back to another agent has several conversations. */
+function tabsOf({ sessions, row, map }) {
+  const tabs = { "": "Overview" };
+  sessions.forEach(([agent], index) => {
+    tabs[`conversation${index || ""}`] = sessions.length > 1 ? `${index + 1}. ${agent}` : "Conversation";
+  });
+  if (row.unlanded) tabs.diff = "Diff";
+  if (Object.keys(map.nodes).length) tabs.map = "Map";
+  return tabs;
+}
+
+function runTitle(row) {
+  const launch = row.id.split(".")[0];
+  const workflow = launch !== row.id && el("span", el("a", { href: href("run", launch) }, "workflow"));
+  return el("", el("h1", row.title || row.who), el(".meta", stateBadge(row), runFigures(row), workflow));
+}
+
+function runView(signal, id, wantedTab = "") {
+  const [title, tabs, body, footer] = [el(".grow"), el("nav.tabs"), el(".panel"), el("footer")];
+  const view = el(".view", tabs, body, footer);
+  const nextSignal = succession(signal);
+  let run, panel, panelKey, reviewed;
+
+  function tabLink(name, label, current) {
+    const link = el("a", { href: href("run", id, name), ariaCurrent: current ? "page" : null }, label);
+    link.onclick = (event) => {
+      event.preventDefault();
+      history.replaceState(history.state, "", link.href); // so that Back leaves the run
+      wantedTab = name;
+      draw();
+    };
+    return link;
+  }
+
+  function newPanel(tab) {
+    const until = nextSignal();
+    reviewed = null;
+    if (tab === "diff") return diffPanel(id, until, (changes) => (reviewed = changes));
+    if (!tab.startsWith("conversation")) return el(".scroll.padded", el(".stack"));
+    return conversationPanel(...run.sessions[Number(tab.slice("conversation".length))], until);
+  }
+
+  const buttons = (turn, names) => el(".buttons", actionButtons(id, turn, names, () => reviewed));
+
+  function draw() {
+    const labels = tabsOf(run);
+    const tab = Object.hasOwn(labels, wantedTab) ? wantedTab : "";
+    const key = tab === "diff" ? `diff ${run.turn} ${run.row.live}` : tab;
+    sync(title, [[runTitle, run.row]]);
+    sync(tabs, Object.entries(labels).map(([name, label]) => [tabLink, name, label, name === tab]));
+    if (key !== panelKey) body.replaceChildren((panel = newPanel(tab)));
+    panelKey = key;
+    if (tab === "") sync(panel.firstChild, overviewParts(run));
+    if (tab === "map") sync(panel.firstChild, [[mapTree, run.map]]);
+    const able = server.pairable ? run.actions : [];
+    const pressable = able.filter((name) => name in ACTIONS);
+    const talking = tab === "" || tab.startsWith("conversation");
+    sync(footer, [
+      talking && able.includes("send") && [sendBox, id],
+      talking && able.includes("follow_up") && [followUpBox, id, run.turn],
+      pressable.length && [buttons, run.turn, pressable],
+    ]);
+  }
+
+  follow(view, signal, async () => {
+    run = await get("run", { id }, signal);
+    draw();
+  });
+  view.prepend(titleBar(title));
+  return view;
+}

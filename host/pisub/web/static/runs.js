@@ -1,0 +1,77 @@
+// The list of runs, and the paging that it shares with search.
+
+const stateBadge = (run) => el(`span.badge.${run.tone}.${run.live ? "live" : ""}`, run.state);
+
+function runFigures(run) {
+  const time = run.running_since ? stopwatch(run.running_since, run.expected) : run.took && el("span", run.took);
+  return [el("span.who", run.who), time, run.tokens && el("span", run.tokens)];
+}
+
+function runRow(run) {
+  const toReview = run.unlanded && !run.live && el("span.badge.blue", "to review");
+  return el(
+    `a.row.${run.asks ? "asks" : ""}`,
+    { href: href("run", run.id) },
+    el(".line", stateBadge(run), toReview, when(run.created)),
+    el(".name", run.title || run.who),
+    run.detail && el(`.detail.${run.live && !run.asks ? "doing" : ""}`, run.detail),
+    el(".meta", runFigures(run)),
+  );
+}
+
+/** Marks the rows that lead to what is open. */
+function markOpen() {
+  for (const row of document.querySelectorAll("aside a.row")) {
+    row.ariaCurrent = `${location.hash}/`.startsWith(`${row.hash}/`) ? "page" : null;
+  }
+}
+
+/** Fills `box` with as many pages as were asked for. `draw` gets them all, and the means to load them again. */
+function paged(box, signal, fetchPage, draw, options) {
+  const list = box.querySelector(".rows") ?? el(".rows"); // the old rows stay until the new ones are there
+  let wanted = 1;
+  list.querySelector(".more")?.remove();
+  box.replaceChildren(list);
+
+  async function load(reload) {
+    const pages = [await fetchPage(null)];
+    while (pages.length < wanted && pages.at(-1).next) pages.push(await fetchPage(pages.at(-1).next));
+    const grow = () => {
+      wanted += 1;
+      return reload();
+    };
+    const more = () => button("Show more", grow, "more");
+    sync(list, [...draw(pages, reload), pages.at(-1).next && [more]]);
+    markOpen();
+  }
+
+  follow(box, signal, load, options);
+}
+
+/** Calls `show` now, and whenever typing in `field` pauses. */
+function asYouType(field, show) {
+  let timer;
+  field.oninput = () => {
+    clearTimeout(timer);
+    timer = setTimeout(show, 60);
+  };
+  show();
+}
+
+function runsPane() {
+  const filter = el("input", { type: "search", placeholder: "Filter by task", ariaLabel: "Filter by task" });
+  const box = el(".scroll");
+  const nextSignal = succession();
+
+  asYouType(filter, () => {
+    const [signal, text] = [nextSignal(), filter.value.trim()];
+    const nothing = text ? "No task has this text." : "No runs in this project yet. Start one with New.";
+    paged(box, signal, (cursor) => get("runs", { text, cursor }, signal), (pages) => {
+      const runs = pages.flatMap((page) => page.runs);
+      const waiting = runs.filter((run) => run.asks).length;
+      if (!text) document.title = `${waiting ? `(${waiting}) ` : ""}${server.project} · pisub`;
+      return runs.length ? runs.map((run) => [runRow, run]) : [[empty, nothing]];
+    });
+  });
+  return el(".pane", el(".tools", filter), box);
+}

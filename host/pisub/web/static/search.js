@@ -1,0 +1,74 @@
+// Search as you type. With no words it lists the latest sessions.
+
+const FRESHNESS = {
+  catching_up: "The index is catching up, so more may appear.",
+  degraded: "Some journals could not be read in full. `pisub doctor` names them.",
+};
+
+function highlighted(text, spans) {
+  const characters = [...text]; // the spans count code points
+  let end = 0;
+  const parts = spans.flatMap(([from, to]) => {
+    const before = characters.slice(end, from).join("");
+    end = to;
+    return [before, el("mark", characters.slice(from, to).join(""))];
+  });
+  return [...parts, characters.slice(end).join("")];
+}
+
+function hitRow(hit) {
+  return el(
+    "a.row",
+    { href: href("record", hit.ref, hit.run_id ?? "") },
+    el(".line", el("span.badge", hit.agent), el("span.role", hit.role), when(hit.time)),
+    el(".excerpt", highlighted(hit.excerpt, hit.highlights)),
+    hit.title && el(".meta", el("span.who", hit.title)),
+  );
+}
+
+function sessionRow(session) {
+  return el(
+    "a.row",
+    { href: href("session", session.agent, session.session_id) },
+    el(".line", el("span.badge", session.agent), when(session.updated)),
+    el(".name", session.title ?? session.session_id),
+  );
+}
+
+function searchPane() {
+  const words = { type: "search", placeholder: 'Words or "a phrase"', ariaLabel: "Search history" };
+  const field = el("input", { ...words, autocapitalize: "off" });
+  const roles = { "": "All", user: "User", assistant: "Agent", tool: "Tools" };
+  const options = Object.entries(roles).map(([value, label]) => el("option", { value }, label));
+  const role = el("select", { ariaLabel: "Said by", onchange: show }, options);
+  const box = el(".scroll");
+  const nextSignal = succession();
+
+  function show() {
+    const [signal, query] = [nextSignal(), field.value];
+    const searching = query.trim() !== "";
+    const fetchPage = (cursor) =>
+      searching ? get("search", { query, role: role.value, cursor }, signal) : get("sessions", { cursor }, signal);
+
+    function draw(pages, reload) {
+      const { freshness } = pages[0];
+      if (freshness === "catching_up") setTimeout(reload, 700);
+      const rows = pages.flatMap((page) => page.hits ?? page.sessions);
+      const nothing = !rows.length && freshness !== "catching_up";
+      return [
+        FRESHNESS[freshness] && [notice, FRESHNESS[freshness]],
+        nothing && [empty, searching ? "No matches." : "No sessions in this project yet."],
+        !searching && rows.length && [heading, "Latest sessions"],
+        ...rows.map((row) => [searching ? hitRow : sessionRow, row]),
+      ];
+    }
+
+    paged(box, signal, fetchPage, draw, { changes: false });
+  }
+
+  const enter = () => {
+    asYouType(field, show);
+    field.focus();
+  };
+  return Object.assign(el(".pane", el(".tools", field, role), box), { enter });
+}

@@ -1,0 +1,247 @@
+"""The page in real Chromium."""
+
+import os
+import re
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import Error, expect
+from tests.web_client import DESKTOP, PHONE, chromium, serving
+
+from pisub.store import RunFolder, livemap
+from pisub.testing import script, wait_until
+from pisub.testing.waiting import PATIENCE
+
+MARKUP = "<script>document.title = 'ran'</script><img src=x onerror=\"document.title = 'ran'\"><b>bold</b>"
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def served(home):
+    home.write(home.config_dir / "config.toml", 'agent = "echo"\n')
+    with serving(home) as server:
+        yield server
+
+
+@contextmanager
+def opened(browser, url, device=PHONE):
+    """A page whose scripts must not fail."""
+    with browser.new_context(**device) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        page, errors = context.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(url)
+        yield page
+        assert errors == []
+
+
+def press(within, label):
+    within.get_by_role("button", name=label, exact=True).click()
+
+
+def tab(page, label):
+    page.locator(".tabs").get_by_text(label).click()
+
+
+def enter_pin(page, pin):
+    page.get_by_label("PIN").fill(pin)
+    press(page.get_by_role("dialog"), "Pair")
+
+
+def pair(page, served):
+    press(page, "Pair")
+    enter_pin(page, served.pin)
+    expect(page.locator(".standing")).to_have_text("paired")
+
+
+def overflows(page):
+    wide = "[...document.querySelectorAll('html, .scroll')].some((each) => each.scrollWidth > each.clientWidth)"
+    return page.evaluate(f"() => {wide} || innerWidth > {page.viewport_size['width']}")
+
+
+def test_a_phone_pairs_answers_a_waiting_child_and_sees_it_finish(browser, home):
+    home.use("claude")
+    gate = home.gate()
+    run = home.json("run", "scout", script({"say": "QUESTION: Keep the old name?"}), "--agent", "claude", code=3)
+    with serving(home) as served, opened(browser, served.link) as page:
+        expect(page).to_have_title("(1) project · pisub")
+        page.locator(".row", has=page.locator(".detail", has_text="Keep the old name?")).tap()
+        reply = "Yes,\nkeep it. " + script({"say": "The name stays.", "hold": gate})
+        page.get_by_label("Your answer").fill(reply)
+        page.reload()
+        expect(page.get_by_label("Your answer")).to_have_value(reply)
+
+        press(page, "Answer")
+        enter_pin(page, f"{(int(served.pin) + 1) % 10**6:06}")
+        expect(page.get_by_role("dialog")).to_contain_text("Wrong PIN. 4 tries are left.")
+        assert home.run(run["id"]).state == "waiting"
+        enter_pin(page, served.pin)
+
+        expect(page.locator(".title .badge")).to_have_text("running")
+        expect(page.get_by_label("Steer this run")).to_have_value("")
+        tab(page, "Conversation")
+        expect(page.locator(".said.user").last).to_contain_text("keep it.")
+        gate.release()
+        expect(page.locator(".title .badge")).to_have_text("succeeded")
+        expect(page.locator(".said.assistant .text").last).to_have_text("The name stays.")
+        assert home.model.asked("Yes,\nkeep it.")
+
+        page.goto("about:blank")
+        page.goto(served.link)  # scanning the code again keeps the pairing
+        expect(page.locator(".standing")).to_have_text("paired")
+
+
+def test_markup_from_a_child_shows_as_text_in_every_view(browser, served, home):
+    name, text = "<img src=x>.html", MARKUP + "w" * 300
+    steps = {"tool": "write", "args": {"path": name, "text": text}}, {"say": f"{text}\nQUESTION: {MARKUP}"}
+    run = home.json("run", "worker", f"{MARKUP} {script(*steps)}", "--worktree", code=3)
+    livemap.update_map(RunFolder(run["id"], home.runs_dir), [f"a: {MARKUP}", "b < a: Detail", "b -> a"], None)
+
+    def shows_text(selector, words=MARKUP):
+        expect(page.locator(selector).filter(has_text=words).first).to_be_visible()
+        assert page.locator("script, img, :text-is('bold')").count() == 0
+        assert page.title() != "ran"
+        assert not overflows(page)
+
+    with opened(browser, served.link) as page:
+        shows_text(".name")
+        page.locator(".row").tap()
+        for selector in ("h1", ".question", ".card.text"):
+            shows_text(selector)
+        tab(page, "Conversation")
+        shows_text(".said.assistant")
+        tab(page, "Diff")
+        shows_text(".added")
+        shows_text(".path", name)
+        tab(page, "Map")
+        shows_text(".node small")
+        press(page, "Back")
+        page.get_by_role("link", name="Search").tap()
+        page.get_by_label("Said by").select_option("Agent")
+        page.get_by_label("Search history").fill("onerr")
+        expect(page.locator("mark").first).to_have_text("onerror")
+        shows_text(".excerpt", "<img src=x")
+        page.locator(".row").first.tap()
+        shows_text("main .card")
+        page.get_by_text("Whole conversation").tap()
+        shows_text(".said.user")
+
+        # Were the page's own script ever to try, the browser would refuse.
+        with pytest.raises(Error, match="TrustedHTML"):
+            page.evaluate("(markup) => { document.body.innerHTML = markup }", MARKUP)
+
+
+def test_without_the_token_or_from_another_port_there_is_nothing_to_see(browser, served, home):
+    home.pisub("run", "scout", "A private task")
+    address = served.link.partition("#")[0]
+    with opened(browser, address) as page, serving(home) as neighbour:
+        expect(page.locator("body")).to_contain_text("Open the link that `pisub serve` printed")
+        page.goto("about:blank")
+        sent = []
+        page.on("request", lambda request: sent.append(request))
+        page.goto(served.link)
+        expect(page.locator(".name")).to_have_text("A private task")
+        assert page.url == address
+        assert all(request.url.startswith(address) for request in sent)
+        assert not any(served.token in request.url + request.headers.get("referer", "") for request in sent)
+
+        page.goto(neighbour.link.partition("#")[0])
+        expect(page.locator(".locked")).to_be_visible()
+        assert (page.context.cookies(), page.evaluate("() => localStorage.length")) == ([], 0)
+
+
+def test_after_too_many_pins_even_the_right_one_is_refused(browser, served):
+    with opened(browser, served.link) as page:
+        press(page, "Pair")
+        for words in ("4 tries", "3 tries", "2 tries", "1 try", "Too many wrong PINs"):
+            enter_pin(page, f"{(int(served.pin) + 1) % 10**6:06}")
+            expect(page.locator(".problem")).to_contain_text(words)
+        with page.expect_response("**/api/pair") as answered:
+            enter_pin(page, served.pin)
+        assert answered.value.status == 429
+        expect(page.locator(".standing")).to_contain_text("read-only")
+
+
+def test_a_launch_whose_answer_is_lost_starts_once_and_landing_asks_first(browser, served, home):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    with opened(browser, served.link, DESKTOP) as page:
+        pair(page, served)
+        page.get_by_role("link", name="New").click()
+        page.get_by_label("Profile or workflow").select_option("worker")
+        task = script({"tool": "write", "args": {"path": "new.txt", "text": "Hello\n"}}, {"say": "Written"})
+        page.get_by_label("Task", exact=True).fill(task)
+        page.route("**/api/launch", lose_the_answer, times=1)
+        press(page, "Launch")
+        expect(page.locator(".toast")).to_contain_text("Cannot reach pisub")
+        page.reload()
+        press(page, "Launch")
+        expect(page.locator("aside .row .badge")).to_have_text(["succeeded", "to review"])
+        assert len(os.listdir(home.runs_dir)) == 1
+
+        for action in ("Discard", "Land"):
+            press(page, action)
+            expect(page.get_by_role("dialog")).to_contain_text("new.txt")
+            press(page, "Cancel")
+        assert home.json("show", "last")["worktree"]["status"] == "unlanded"
+        press(page, "Land")
+        press(page.get_by_role("dialog"), "Land")
+        expect(page.locator("aside .row .badge")).to_have_text(["succeeded"])
+        assert (home.project / "new.txt").read_text() == "Hello\n"
+
+
+def test_a_run_appears_by_itself_and_can_be_steered_stopped_and_resumed(browser, served, home):
+    gate = home.gate()
+    with opened(browser, served.link) as page:
+        pair(page, served)
+        expect(page.locator("aside")).to_contain_text("No runs in this project yet")
+        run_id = home.json("run", "scout", script({"say": "x", "hold": gate}), "--bg", "--timeout", "1h")["id"]
+        gate.wait()
+        page.locator(".row").tap()
+        deadline = home.run(run_id).deadline
+
+        page.get_by_label("Steer this run").fill("Half a thought")
+        press(page, "Add 30 min")
+        assert wait_until(lambda: home.run(run_id).deadline - deadline) == pytest.approx(1800)
+        press(page, "Send")
+        expect(page.locator(".messages")).to_contain_text("Half a thought")
+
+        press(page, "Stop")
+        press(page, "Cancel")
+        assert home.run(run_id).live
+        press(page, "Stop")
+        press(page.get_by_role("dialog"), "Stop")
+        expect(page.locator(".title .badge")).to_have_text("stopped")
+        gate.release()
+        press(page, "Resume")
+        expect(page.locator(".title .badge")).to_have_text("succeeded")
+
+        served.interrupt()
+        expect(page.locator(".offline")).to_be_visible()
+
+
+def test_a_long_conversation_opens_at_its_end_and_keeps_the_readers_place(browser, served, home):
+    steps = [{"say": f"Step {n}.", "tool": "read", "args": {"path": "README.md"}} for n in range(30)]
+    run_id = home.json("run", "scout", script(*steps, {"say": "The end."}))["id"]
+    with opened(browser, served.link) as page:
+        page.locator(".row").tap()
+        tab(page, "Conversation")
+        said = page.locator(".said.assistant .text")
+        expect(said.last).to_be_in_viewport()
+        press(page, "Show earlier")
+        wanted = [*(f"Step {n}." for n in range(30)), "The end."]
+        expect(said).to_have_text(wanted)
+        page.locator(".tool summary").first.tap()
+
+        home.pisub("resume", run_id, script({"say": "And more."}))
+        expect(said).to_have_text([*wanted, "And more."])
+        expect(page.locator(".tool pre").first).to_be_in_viewport()
+        expect(page.locator(".tool pre").first).to_have_text(re.compile("A project"))
