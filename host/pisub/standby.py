@@ -29,12 +29,15 @@ class Standby:
                 (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
             ],
             setsid=True,
+            setsigmask=(),
         )
         os.close(orders)
         os.close(replies)
 
     def ask(self, orders: bytes) -> bytes:
         """Sends one line, and returns the one that the supervisor answers with: nothing if it has died."""
+        from contextlib import suppress
+
         with open(self._replies, "rb") as replies:
             try:
                 with open(self._orders, "wb") as pipe:
@@ -43,7 +46,8 @@ class Standby:
             except BrokenPipeError:
                 return b""
             finally:
-                os.waitpid(self._pid, 0)  # it forked and exited, so that the supervisor is nobody's child
+                with suppress(ChildProcessError):  # a caller that ignores SIGCHLD has none to reap
+                    os.waitpid(self._pid, 0)  # it forked and exited, so that the supervisor is nobody's child
 
 
 def start_ahead() -> None:

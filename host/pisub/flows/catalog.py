@@ -1,5 +1,6 @@
 """Finds workflows by name or by path."""
 
+import os
 from pathlib import Path
 
 from msgspec import Struct
@@ -24,7 +25,7 @@ def find_workflow(name: str, cwd: Path) -> Definition:
     from pisub.profiles.prompts import find_prompt_file
 
     if "/" in name or name.lower().endswith(".toml"):
-        path = Path(name).expanduser()
+        path = Path(os.path.expanduser(name))
         real = path.parent.resolve() / path.name
         in_project = real.is_relative_to(project_root(cwd) / PROJECT_FOLDER)
         workflow = read_workflow(path)

@@ -1,6 +1,7 @@
 """Reads a workflow's TOML file, and checks the form of every key and value in it."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -147,7 +148,7 @@ def _options(table: Table, path: Path) -> Table:
     """A schema file lies beside the workflow, wherever that is run."""
     options = {key: table[key] for key in _OPTIONS if key in table}
     if "schema" in options:
-        options["schema"] = path.absolute().parent / Path(options["schema"]).expanduser()
+        options["schema"] = path.absolute().parent / os.path.expanduser(options["schema"])
     return options
 
 

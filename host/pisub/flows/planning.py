@@ -128,7 +128,7 @@ def _with_defaults(options: Options, workflow: Definition) -> Options:
     if given.get("agent", defaults.get("agent")) != defaults.get("agent") and "agent" in defaults:
         defaults.pop("model", None)
     if "cwd" in defaults:
-        given["cwd"] = working_folder(Options(cwd=options.folder() / Path(defaults["cwd"]).expanduser()))
+        given["cwd"] = working_folder(Options(cwd=options.folder() / os.path.expanduser(defaults["cwd"])))
     return Options(**defaults | given)
 
 

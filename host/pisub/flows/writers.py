@@ -1,5 +1,6 @@
 """Decides where a workflow's writers work, and so what its verify command and its landing apply to."""
 
+import shlex
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -22,10 +23,18 @@ def place_writers(flow: Flow, terms: Terms) -> tuple[Flow, Terms]:
         return _changed(flow, lambda own: replace(own, land="auto")), terms
     land = terms.land
     flow = _changed(
-        flow, lambda own: replace(own, verify=own.verify or terms.verify, land=own.land if land == "review" else land)
+        flow,
+        lambda own: replace(own, verify=_both(own.verify, terms.verify), land=own.land if land == "review" else land),
     )
     verify = terms.verify if any(step.writes_in_place for step in flow.steps()) else None
     return flow, replace(terms, worktree=False, land="review", verify=verify)
+
+
+def _both(first: str | None, second: str | None) -> str | None:
+    """A command that passes only if both do. Each has a shell of its own, so that neither can cut the other short."""
+    if not (first and second) or first == second:
+        return first or second
+    return " && ".join(f"/bin/sh -c {shlex.quote(command)}" for command in (first, second))
 
 
 def _changed(flow: Flow, change: Callable[[Terms], Terms]) -> Flow:

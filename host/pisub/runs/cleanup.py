@@ -5,8 +5,12 @@ import time
 
 from msgspec import Struct
 
+from pisub import files
 from pisub.durations import parse_duration
 from pisub.errors import PisubError
+from pisub.places import state_dir
+from pisub.runs.delegation import calling_run
+from pisub.runs.digests import forget_digests
 from pisub.store import Run, RunFolder, launch_ids
 from pisub.store.catalog import mark_closed, unlink_session
 from pisub.store.folder import runs_dir
@@ -25,6 +29,13 @@ class Collected(Struct, frozen=True):
 def collect_garbage(older_than: float | str = "30d", *, dry_run: bool = False) -> Collected:
     """Removes the launches that ended that long ago, but none that could go on or has work to land."""
     horizon = time.time() - parse_duration(older_than)
+    if caller := calling_run():
+        raise PisubError(f"This is run {caller.id}, which may not remove other runs. Leave that to the user.")
+    with files.locked(state_dir() / "gc.lock"):
+        return _collect(horizon, dry_run)
+
+
+def _collect(horizon: float, dry_run: bool) -> Collected:
     result = Collected([], {})
     for folder in map(RunFolder, launch_ids()):
         if not folder.exists():
@@ -52,6 +63,7 @@ def collect_garbage(older_than: float | str = "30d", *, dry_run: bool = False) -
         for doomed in runs_dir().glob("*.removed"):
             shutil.rmtree(doomed, ignore_errors=True)
         forget_removed_runs()
+        forget_digests()
     return result
 
 

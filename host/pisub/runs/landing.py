@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from pisub import worktrees
 from pisub.errors import PisubError
-from pisub.store import Run, RunFolder, Worktree, find_run
+from pisub.runs.delegation import require_own
+from pisub.store import Run, RunFolder, Worktree, find_run, match_run
 
 
 def diff_run(run: str, stat: bool = False) -> bytes:
@@ -21,7 +23,7 @@ def diff_run(run: str, stat: bool = False) -> bytes:
 def land_run(run: str) -> Run:
     """Applies the work to the user's files, and returns the run that owned the worktree."""
     with _chosen(run, "land", _is_unlanded) as (folder, worktree):
-        land_worktree(worktree, lambda landed: _save(folder, landed))
+        land_worktree(retargeted(worktree), lambda landed: _save(folder, landed))
     return folder.load()
 
 
@@ -43,6 +45,16 @@ def land_worktree(worktree: Worktree, record: Callable[[Worktree], None] = lambd
     return landed
 
 
+def retargeted(worktree: Worktree) -> Worktree:
+    """A copy of another run's worktree that is gone belongs to that run's new one, or else to its repository."""
+    origin = Path(worktree.repository)
+    if origin.parent != Path(worktree.path).parent or origin.exists():
+        return worktree
+    if not ((owner := match_run(origin.name.partition("-")[0])) and (outer := owner.stored().worktree)):
+        return worktree
+    return retargeted(replace(worktree, repository=outer.path if Path(outer.path).exists() else outer.repository))
+
+
 def _is_unlanded(worktree: Worktree) -> bool:
     return worktree.status == "unlanded"
 
@@ -54,7 +66,7 @@ def _save(folder: RunFolder, worktree: Worktree) -> None:
 @contextmanager
 def _chosen(typed: str, verb: str, wanted: Callable[[Worktree], bool]) -> Iterator[tuple[RunFolder, Worktree]]:
     """The one worktree that is meant and its owner's folder, while no supervisor can take the launch up again."""
-    folder = find_run(typed)
+    require_own(folder := find_run(typed))
     with folder.gate():
         run = folder.load()
         owners = _owners(run, wanted)
@@ -62,9 +74,13 @@ def _chosen(typed: str, verb: str, wanted: Callable[[Worktree], bool]) -> Iterat
         if (launch := folder.root.load()).live:
             way_out = f"Run `pisub wait {launch.id}` or `pisub stop {launch.id}` first."
             raise PisubError(f"Cannot {verb} while run {launch.id} is {launch.state}. {way_out}")
-        if len(owners) > 1:
+        if len(owners) > 1 and run.id not in owners:
             raise PisubError(f"Run {run.id} has {len(owners)} worktrees. Choose one to {verb}: {', '.join(owners)}.")
-        ((owner, worktree),) = owners.items()
+        if launch.state == "lost":  # its child may still be at work there
+            from pisub.runs.processes import end_leftovers
+
+            end_leftovers(folder)
+        owner, worktree = next(iter(owners.items()))  # a workflow's own comes before its children's
         yield RunFolder(owner), worktree
 
 

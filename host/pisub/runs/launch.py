@@ -37,18 +37,22 @@ def start(
         import hashlib
 
         asked = (plan.name, plan.task, shape, replace(options, cwd=plan.cwd))
-        fingerprint = hashlib.sha256(msgspec.json.encode(asked, enc_hook=str)).hexdigest()
+        fingerprint = hashlib.sha256(_encoded(asked)).hexdigest()
     return hand_over(Start(config, plan, options.request_id, fingerprint)).load()
 
 
 def hand_over(orders: Start | Revive) -> RunFolder:
-    try:
-        encoded = msgspec.json.encode(orders)
-    except UnicodeEncodeError as error:
-        raise PisubError(f"{error.object[:80]!r} is not valid UTF-8. Convert or rename it first.") from None
+    encoded = _encoded(orders)
     if not (line := standby.take().ask(encoded)):
         raise PisubError("The supervisor died before it took the run. See `pisub list`, then try again.")
     reply = msgspec.json.decode(line, type=Reply)
     if reply.run_id is None:
         raise PisubError(reply.error)
     return RunFolder(reply.run_id)
+
+
+def _encoded(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value, enc_hook=str)
+    except UnicodeEncodeError as error:
+        raise PisubError(f"{error.object[:80]!r} is not valid UTF-8. Convert or rename it first.") from None

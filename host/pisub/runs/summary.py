@@ -57,6 +57,6 @@ def next_steps(run: Run) -> list[str]:
             lines.append(f"{each.id} asks: {each.question}\nReply with `pisub answer {each.id} TEXT`.")
         if each.worktree and each.worktree.status == "unlanded" and not each.live and each.state != "waiting":
             lines.append(f"Work to review: `pisub diff {each.id}`, then `pisub land {each.id}` or `pisub discard`.")
-        elif each.worktree and each.worktree.status == "landed":
+        elif each.worktree and each.worktree.status == "landed" and (each is run or not run.worktree):
             lines.append(f"The work of {each.id} has landed in {each.worktree.repository}.")
     return list(filter(None, lines))

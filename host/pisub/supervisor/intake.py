@@ -53,6 +53,11 @@ def _revive(orders: Revive, mark: str) -> tuple[RunFolder, Hold | None]:
             order(folder, "mail")
             return folder, None
         run = folder.load()
+        unread = (inbox.messages(RunFolder(each.id), "waiting") for each in run.walk())
+        if not (orders.retry or orders.text or any(unread)):  # a `stop` came between the message and this
+            return folder, None
+        if run.kind == "workflow" and run.worktree and run.worktree.status == "discarded":
+            raise PisubError(f"The work of the finished steps of {run.id} was discarded. Launch it again.")
         if run.state == "lost":
             from pisub.runs.processes import end_leftovers
 

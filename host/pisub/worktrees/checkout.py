@@ -30,7 +30,7 @@ def snapshot(cwd: Path, run_id: str) -> Worktree:
     parent = state_dir().resolve() / "worktrees"
     names = (f"{run_id}-{number}" if number > 1 else run_id for number in count(1))
     choices = (Worktree(path=str(parent / n), branch=f"pisub/{n}", repository=str(top), base=base) for n in names)
-    return next(each for each in choices if not has_remains(each) and not git.commit_of(f"refs/heads/{each.branch}"))
+    return next(each for each in choices if not _is_taken(each) and not git.commit_of(f"refs/heads/{each.branch}"))
 
 
 def create(worktree: Worktree) -> None:
@@ -86,14 +86,26 @@ def remove(worktree: Worktree) -> None:
 
 
 def discard(worktree: Worktree) -> None:
-    """Removes the worktree, and the ignored files that a landing kept."""
+    """Removes the worktree, and the ignored files that its run's landings kept."""
     remove(worktree)
-    with failing_as(f"Cannot delete {kept_folder(worktree)}", "Put that right, and try again."):
-        delete_folder(kept_folder(worktree))
+    for kept in _all_kept(worktree):
+        with failing_as(f"Cannot delete {kept}", "Put that right, and try again."):
+            delete_folder(kept)
 
 
 def has_remains(worktree: Worktree) -> bool:
     """Whether `discard` would find anything to delete."""
+    return _is_taken(worktree) or bool(_all_kept(worktree))
+
+
+def _all_kept(worktree: Worktree) -> list[Path]:
+    """A resumed run has only its latest worktree on record, and an earlier one may have left files too."""
+    latest = kept_folder(worktree)
+    first = latest.with_name(latest.name.partition("-")[0])
+    return [path for path in (first, *first.parent.glob(f"{first.name}-*")) if path.exists()]
+
+
+def _is_taken(worktree: Worktree) -> bool:
     site = Site(worktree)
     return any(path.exists() for path in (site.folder, site.notes, kept_folder(worktree)))
 

@@ -33,10 +33,9 @@ def review_base(cwd: Path, base: str | None) -> str | None:
     return git.commit_of("HEAD") if base is None else _merge_base(git, base)
 
 
-def changes_to_review(cwd: Path, base: str | None) -> list[FileDiff]:
-    """Uncommitted work with untracked files, or everything since the merge base with `base`."""
+def changes_to_review(cwd: Path, since: str | None) -> list[FileDiff]:
+    """How the files, untracked ones too, differ from a `review_base`, wherever HEAD has moved since."""
     git = Git(required_repository(cwd, "A review of changes"))
-    since = review_base(cwd, base)
     with failing_as("Cannot read the changes to review", "Put that right, and try again."):
         return sorted(_changes(git, since, ""), key=lambda change: change.path)
 

@@ -47,3 +47,11 @@ def test_access_never_grows(home, echo):
     assert "cannot give a child write" in home.pisub("run", "worker", "x", env=caller, code=2).stderr
     assert "--verify" in home.pisub("run", "scout", "x", "--verify", "true", env=caller, code=2).stderr
     assert home.json("run", "scout", "x", env=caller)["state"] == "succeeded"
+
+
+def test_a_child_cannot_land_discard_or_remove_another_run(home, echo):
+    other = echo.run({"tool": "write", "args": {"path": "a", "text": "x"}}, profile="worker", args=["--worktree"])["id"]
+    caller = {"PISUB_RUN": echo.run({"say": "x"})["id"]}
+    for command in (("land", other), ("discard", other), ("gc", "--older-than", "0s")):
+        assert "may not" in home.pisub(*command, env=caller, code=2).stderr
+    assert home.run(other).worktree.status == "unlanded"

@@ -131,3 +131,12 @@ def test_a_terminal_shows_the_current_tool_and_the_tokens(home):
 def test_a_closed_pipe_is_no_error(home, echo):
     echo.run({"say": "line\n", "repeat": 9000})
     assert not home.execute("sh", "-c", "pisub logs last --json | head -c 1; pisub show last | true").stderr
+
+
+def test_a_request_id_that_is_not_utf8_is_refused(home):
+    assert "UTF-8" in home.pisub("run", "plain", "x", "--agent", "echo", "--request-id", "\udcff", code=2).stderr
+
+
+def test_a_caller_that_ignores_sigchld_gets_its_answer(home):
+    launcher = "import os, signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); os.execvp('pisub', sys.argv[1:])"
+    assert home.execute("python", "-c", launcher, "pisub", "run", "plain", "x", "--agent", "echo").stdout == "echo: x\n"

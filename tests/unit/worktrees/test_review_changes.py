@@ -1,11 +1,11 @@
 import pytest
 
 from pisub.errors import PisubError
-from pisub.worktrees import changes_to_review
+from pisub.worktrees import changes_to_review, review_base
 
 
 def patches(project, base=None):
-    return {change.path: change.patch for change in changes_to_review(project.top, base)}
+    return {change.path: change.patch for change in changes_to_review(project.top, review_base(project.top, base))}
 
 
 def test_uncommitted_work_comes_file_by_file_with_untracked_files(project):
@@ -16,7 +16,7 @@ def test_uncommitted_work_comes_file_by_file_with_untracked_files(project):
         mkdir sub; printf 'diff --git a/x b/x\n\351\n' > 'sub/é "q"'
     """)
     before = project.git_state()
-    found = {change.path: change.patch for change in changes_to_review(project.top / "sub", None)}
+    found = {change.path: change.patch for change in changes_to_review(project.top / "sub", "HEAD")}
     assert list(found) == ["README.md", "binary", "empty", "gone", "kind", "new b", 'sub/é "q"']
     assert "+staged\n+unstaged\n" in found["README.md"]
     assert "Binary files" in found["binary"]

@@ -51,13 +51,14 @@ def test_a_worktree_has_the_users_current_files_and_leaves_their_git_state_alone
 )
 def test_every_kind_of_repository_can_be_worked_on_and_reviewed(project, script):
     project.sh(script)
-    reviewed = {change.path for change in worktrees.changes_to_review(project.top, None)}
+    since = worktrees.review_base(project.top, None)
+    reviewed = {change.path for change in worktrees.changes_to_review(project.top, since)}
     assert reviewed == set(project.sh("git status --porcelain | cut -c4-").split())
     worktree = project.start("git status; mkdir new; echo work > new/file")
     assert worktrees.commit(worktree, "Work")
     assert worktrees.land(worktree) == ["new/file"]
     assert project.files() == project.files(worktree.path)
-    assert {change.path for change in worktrees.changes_to_review(project.top, None)} == reviewed | {"new/file"}
+    assert {change.path for change in worktrees.changes_to_review(project.top, since)} == reviewed | {"new/file"}
     worktrees.remove(worktree)
     assert project.leftovers() == []
 

@@ -112,3 +112,15 @@ def test_a_child_launched_from_a_git_hook_does_not_reach_the_users_index(project
     steps = [rig_for("echo").shell("touch new; git add new; git commit -qm Own"), DONE]
     assert launch(project, steps, "--access", "full", env=variables)["worktree"]["status"] == "unlanded"
     assert project.git_state() == before
+
+
+def test_discard_ends_a_child_that_has_outlived_its_supervisor_and_guard(project):
+    home, gate = project.home, project.home.gate()
+    run = launch(project, [write("new"), {**DONE, "hold": gate}], "--bg")["id"]
+    gate.wait()
+    supervisor = home.supervisor(run)
+    supervisor.parent().kill()
+    supervisor.kill()
+    wait_until(lambda: home.run(run).state == "lost")
+    home.pisub("discard", run)
+    assert not home.survivors(20)

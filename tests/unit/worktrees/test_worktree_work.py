@@ -166,7 +166,7 @@ def test_the_users_settings_and_variables_change_nothing(project, monkeypatch):
     worktrees.land(worktree)
     assert project.files() == project.files(worktree.path)
     assert (project.top / "unix").read_bytes() == b"a\n$Id$\nc\n"
-    assert len(worktrees.changes_to_review(project.top, None)) == 4
+    assert len(worktrees.changes_to_review(project.top, "HEAD")) == 4
 
 
 def test_no_hook_filter_or_monitor_ever_runs(project):
@@ -192,7 +192,7 @@ def test_no_hook_filter_or_monitor_ever_runs(project):
     assert worktrees.commit(worktree, "Work")
     assert changed(worktree) == ["inner/.gitattributes", "numbers"]
     worktrees.land(worktree)
-    assert "lib/README.md" in [change.path for change in worktrees.changes_to_review(project.top, None)]
+    assert "lib/README.md" in [change.path for change in worktrees.changes_to_review(project.top, "HEAD")]
     worktrees.set_aside(worktree)
     worktrees.remove(worktree)
     assert not mark.exists(), mark.read_text()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from pisub import worktrees
 from pisub.errors import PisubError
-from pisub.runs.landing import land_worktree
+from pisub.runs.landing import land_worktree, retargeted
 from pisub.runs.supervised.checks import run_check
 from pisub.runs.supervised.supervision import Supervision
 from pisub.runs.supervised.tracked import Tracked
@@ -27,6 +27,7 @@ async def open_worktree(supervision: Supervision, tracked: Tracked) -> Path:
     untouched = not (tracked.run.attempts or tracked.folder.child(1).exists())
     if not (worktree and worktree.status == "unlanded"):
         worktree, untouched = await _git(worktrees.snapshot, origin, tracked.folder.id), True
+    worktree = retargeted(worktree)
     tracked.save(worktree=worktree)
     await _git(worktrees.create, worktree)
     cwd = worktrees.folder_in(worktree, origin)

@@ -36,8 +36,10 @@ class Team:
     def __init__(self, supervision: Supervision, retry: bool) -> None:
         self.supervision = supervision
         self.launch = supervision.root
-        self._retry = retry
-        self._folders = {child.stored().step or "": child for child in self.launch.folder.children()}
+        earlier = [child.stored() for child in self.launch.folder.children()]
+        self._retried = {(run.id, run.ended) for run in earlier if retry}
+        """The ends that a resume overrules. One that comes later, such as by `pisub stop`, stands."""
+        self._folders = {run.step or "": RunFolder(run.id) for run in earlier}
         self._places = {step.partition("#")[0] for step in self._folders}
         self._expected: dict[str, Tracked] = {}
         self._unsaved: dict[str, str] = {}
@@ -63,7 +65,8 @@ class Team:
             folder = self._publish(member, member.place)
         if folder:
             tracked = self._expected[member.place] = self.supervision.track(folder, member.plan, self.launch)
-            if tracked.run.state != "queued" and (self._retry or tracked.run.error == _NOT_STARTED):
+            run = tracked.run
+            if run.state != "queued" and ((run.id, run.ended) in self._retried or run.error == _NOT_STARTED):
                 tracked.save(state="queued", error=None, ended=None)
 
     def enlist(self, member: Member, given: str) -> RunFolder:
@@ -89,7 +92,7 @@ class Team:
         """
         run = folder.stored()
         done = run.state == "waiting" or (run.state == "succeeded" and run.verdict != "incomplete")
-        again = self._retry and not done and folder.id not in self._begun
+        again = not done and (run.id, run.ended) in self._retried
         self._begun.add(folder.id)
         if again or run.state in ("queued", "lost"):
             run = await self._conduct(folder)
