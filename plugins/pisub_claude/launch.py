@@ -1,9 +1,9 @@
-"""Turns a request into a `claude -p` command."""
+"""Turns a request into a `claude` command."""
 
 import json
 from uuid import uuid4
 
-from pisub.agents import Command, Host, Request
+from pisub.agents import Command, Env, Host, Request
 from pisub_claude.access import policy
 from pisub_claude.instructions import instructions
 from pisub_claude.settings import settings_for
@@ -15,6 +15,33 @@ _RETRIES = "4"  # About 8 s. The CLI's own ten take three minutes.
 
 
 def command(request: Request, host: Host) -> Command:
+    session_id, reader = session_for(request), reader_for(request)
+    args = arguments(request, host, session_id, "--print", "--verbose", *_STREAMS, "--permission-prompts", "none")
+    stdin = reader.steer(first_message(request))
+    return Command(args=args, stdin=stdin, reader=reader, env=variables(host.env), session_id=session_id)
+
+
+def session_for(request: Request) -> str:
+    return request.resume.id if request.resume else str(uuid4())
+
+
+def reader_for(request: Request) -> ClaudeReader:
+    return ClaudeReader([server.name for server in request.servers], confined=request.access != "full")
+
+
+def first_message(request: Request) -> str:
+    """After a history, the role goes beside the task too: a resume replays the old system prompt."""
+    return request.prompt if request.fork or request.resume else request.task
+
+
+def variables(env: Env) -> dict[str, str]:
+    retries = env.get("CLAUDE_CODE_MAX_RETRIES", _RETRIES)
+    return {"CLAUDE_CODE_MAX_RETRIES": retries, "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
+
+
+def arguments(request: Request, host: Host, session_id: str, *mode: str) -> list[str]:
+    """They are the same with a terminal and without, but for `mode`."""
+
     def private(name: str, text: str) -> str:
         (host.scratch / name).write_text(text, encoding="utf-8")
         return str(host.scratch / name)
@@ -22,7 +49,7 @@ def command(request: Request, host: Host) -> Command:
     access, settings = policy(request, host.env), settings_for(request, host.env)
     system = [request.role, instructions(request, host.env, settings.excluded_instructions)]
     # The last of a repeated flag wins, so the user's come first and cannot undo the access.
-    args = [*request.extra_args, "--print", "--verbose", *_STREAMS, "--permission-prompts", "none", *access.args]
+    args = [*request.extra_args, *mode, *access.args]
     args += ["--append-system-prompt-file", private("system.md", "\n\n".join(filter(None, system)))]
     if request.access != "full":
         args += ["--settings", private("settings.json", json.dumps(settings.file(access.sandbox)))]
@@ -35,21 +62,8 @@ def command(request: Request, host: Host) -> Command:
     if request.effort:
         args.append(f"--effort={request.effort}")
 
-    session_id = request.resume.id if request.resume else str(uuid4())
     args.append(f"--resume={session_id}" if request.resume else f"--session-id={session_id}")
     if request.fork:
         # With the snapshot, the parent's system prompt would be replayed, and the parent's role in it.
         args += [f"--resume={request.fork.id}", "--fork-session", "--system-prompt-snapshot", "off"]
-
-    reader = ClaudeReader([server.name for server in request.servers], confined=request.access != "full")
-    return Command(
-        args=args,
-        # After a history, the role goes beside the task too: a resume replays the old system prompt.
-        stdin=reader.steer(request.prompt if request.fork or request.resume else request.task),
-        reader=reader,
-        env={
-            "CLAUDE_CODE_MAX_RETRIES": host.env.get("CLAUDE_CODE_MAX_RETRIES", _RETRIES),
-            "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
-        },
-        session_id=session_id,
-    )
+    return args

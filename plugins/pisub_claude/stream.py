@@ -35,10 +35,14 @@ _SANDBOX_REFUSAL = re.compile(rb"Read-only file system|Operation not permitted")
 _LOGIN_ATTEMPTS = 3  # The first retries let the CLI renew a token that has expired.
 
 
+def kind_of(cause: str | None, status: int | None) -> FailureKind:
+    return _CAUSES.get(cause) or failure_kind(status)
+
+
 class ClaudeReader(Reader):
     def __init__(self, servers: Collection[str] = (), *, confined: bool = True) -> None:
         self._servers, self._confined = servers, confined
-        self._meter = Meter()
+        self.meter = Meter()
         self._unanswered: set[str] = set()
         self._calls: dict[str, str] = {}
         self._denied: set[str] = set()
@@ -63,8 +67,8 @@ class ClaudeReader(Reader):
             case wire.Partial(event=wire.ApiEvent(delta=wire.Delta(text=text))) if text:
                 self._draft.append(text)
             case wire.Partial(event=wire.ApiEvent(type="message_delta", usage=wire.Tokens() as tokens)):
-                self._meter.end(tokens)
-                yield Used(self._meter.usage)
+                self.meter.end(tokens)
+                yield Used(self.meter.usage)
             case wire.Assistant(message=wire.Message(model="<synthetic>")):
                 self._cause = event.error  # The CLI's own words, which the result repeats.
             case wire.Assistant(message=wire.Message(content=list(blocks))):
@@ -101,9 +105,9 @@ class ClaudeReader(Reader):
         if message.model and message.model != self._model:
             self._model = message.model
             yield Model(message.model)
-        if self._meter.begin(message):
+        if self.meter.begin(message):
             self._cause = None
-            yield Used(self._meter.usage)
+            yield Used(self.meter.usage)
 
     def _said(self, blocks: list[wire.Block]) -> Iterator[Event]:
         for block in blocks:
@@ -136,13 +140,13 @@ class ClaudeReader(Reader):
         for denial in result.permission_denials:
             yield from self._deny(denial.tool_use_id, denial.tool_name)
         if result.model_usage_since_last_result is not None:
-            self._meter.settle(result.model_usage_since_last_result.values())
-            yield Used(self._meter.usage)
+            self.meter.settle(result.model_usage_since_last_result.values())
+            yield Used(self.meter.usage)
 
         # An API error has the subtype "success" too, and an interrupted turn exits with 0.
         if result.is_error or result.subtype != "success" or result.terminal_reason not in (None, "completed"):
             words = (result.is_error and result.result) or "; ".join(result.errors)
-            kind = _CAUSES.get(self._cause) or failure_kind(result.api_error_status)
+            kind = kind_of(self._cause, result.api_error_status)
             yield Failed(kind, words or f"The turn ended early ({result.terminal_reason or result.subtype}).")
             return
         # A message that arrives during the last request gets a turn, and a result, of its own.

@@ -1,13 +1,14 @@
-"""Turns a request into a `codex exec` command."""
+"""Turns a request into a `codex` command."""
 
 import json
 import os
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from uuid import UUID
 
 import msgspec
 
-from pisub.agents import Command, Host, PisubError, Request, Server, Session
+from pisub.agents import Command, Host, PisubError, Reader, Request, Server, Session
 from pisub_codex import config_dir
 from pisub_codex.stream import CodexReader
 
@@ -23,8 +24,32 @@ class _Listed(msgspec.Struct):
 
 
 def command(request: Request, host: Host) -> Command:
+    # A command that a rule allows runs outside the sandbox.
+    mode = ["--json", "--skip-git-repo-check", *(() if request.access == "full" else ("--ignore-rules",))]
+    args = ["exec", *options(request, host, mode), *subcommand(request), "-"]
+    return as_command(request, args, reader_for(request))
+
+
+def as_command(request: Request, args: list[str], reader: Reader) -> Command:
+    resumed = request.resume.id if request.resume else None
+    # `developer_instructions` would replace the user's own, and a fork or a resume ignores it.
+    return Command(args=args, stdin=request.prompt.encode(), reader=reader, session_id=resumed)
+
+
+def reader_for(request: Request) -> CodexReader:
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")[:-3]
+    return CodexReader(since=now, fresh=not (request.fork or request.resume), confined=request.access != "full")
+
+
+def subcommand(request: Request) -> list[str]:
+    session = request.fork or request.resume
+    return ["fork" if request.fork else "resume", _uuid(session)] if session else []
+
+
+def options(request: Request, host: Host, mode: Sequence[str], more_servers: Mapping[str, object] = {}) -> list[str]:
+    """They are the same with a terminal and without, but for `mode` and `more_servers`."""
     # The last `-c` for a key wins, so the user's come first and cannot undo the access.
-    args = ["exec", *request.extra_args, "--json", "--skip-git-repo-check", f"--cd={request.cwd}"]
+    args = [*request.extra_args, *mode, f"--cd={request.cwd}"]
     args += ["--disable", "unbounded_connection_retries", *_set("agents.enabled", False)]
     args += [*_set("web_search", "live" if request.web else "disabled"), *_access(request, host)]
 
@@ -32,7 +57,7 @@ def command(request: Request, host: Host) -> Command:
     if request.access != "full" or (not request.trusted and _has_project_config(request, host)):
         args += _NO_EXTENSIONS
         servers = {name: {"enabled": False} for name in _configured_servers(request, host)}
-    servers |= {server.name: _entry(server) for server in request.servers}
+    servers |= {server.name: _entry(server) for server in request.servers} | dict(more_servers)
     if servers:
         args += _set("mcp_servers", servers)  # It is merged with the user's table, and cannot replace it.
 
@@ -40,14 +65,7 @@ def command(request: Request, host: Host) -> Command:
         args.append(f"--model={request.model}")
     if request.effort:
         args += _set("model_reasoning_effort", request.effort)
-    if session := request.fork or request.resume:
-        args += ["fork" if request.fork else "resume", _uuid(session)]
-
-    resumed = request.resume.id if request.resume else None
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")[:-3]
-    reader = CodexReader(since=now, fresh=session is None, confined=request.access != "full")
-    # `developer_instructions` would replace the user's own, and a fork or a resume ignores it.
-    return Command(args=[*args, "-"], stdin=request.prompt.encode(), reader=reader, session_id=resumed)
+    return args
 
 
 def _access(request: Request, host: Host) -> list[str]:
@@ -59,7 +77,6 @@ def _access(request: Request, host: Host) -> list[str]:
             f"{min(flags)}, in the config's arguments for codex, would undo {request.access} access. "
             "Remove it, and use --access full where you want that."
         )
-    args.append("--ignore-rules")  # A command that a rule allows runs outside the sandbox.
     if request.access == "write":
         # Compilers and tests need somewhere for temporary files, and the shared one holds other people's.
         (temporary := host.scratch / "tmp").mkdir(exist_ok=True)

@@ -90,7 +90,7 @@ class CodexReader(Reader):
     follows_journal = True
 
     def __init__(self, *, since: str = "", fresh: bool = True, confined: bool = True) -> None:
-        self._since, self._fresh, self._confined = since, fresh, confined
+        self.since, self._fresh, self._confined = since, fresh, confined
         self._answer = self._model = ""
         self._running: set[str] = set()
         self._replies: dict[str | int, Usage] = {}
@@ -106,7 +106,7 @@ class CodexReader(Reader):
             yield _retry(event.message)
         elif event.type == "turn.failed":
             message = event.error.message if event.error else "The turn failed."
-            yield Failed(_kind(message), message)
+            yield Failed(kind_of(message), message)
         elif event.type == "turn.completed":
             self._thread_total = event.usage.usage() if event.usage else None
             yield Finished(self._answer)
@@ -132,7 +132,7 @@ class CodexReader(Reader):
 
     def journal(self, line: bytes) -> Iterable[Event]:
         record = _decode_record(line)
-        if record.timestamp < self._since:  # A resume unpacks a compressed journal, which makes all of it look new.
+        if record.timestamp < self.since:  # A resume unpacks a compressed journal, which makes all of it look new.
             return
         payload = record.payload
         if record.type in ("turn_context", "token_usage_record") and payload.model not in (None, self._model):
@@ -158,12 +158,12 @@ def _retry(message: str) -> Event:
     retry = _RETRY.match(message)
     # After its tries at a WebSocket, the CLI goes on to plain HTTP, which may well work.
     if retry and int(retry[1]) >= _ATTEMPTS and _HOPELESS.search(message) and not re.search("wss?://", message):
-        return Failed(_kind(message), message.partition("(")[2].removesuffix(")") or message)
+        return Failed(kind_of(message), message.partition("(")[2].removesuffix(")") or message)
     return Notice(message)
 
 
-def _kind(message: str) -> FailureKind:
-    """The stream has only prose."""
+def kind_of(message: str) -> FailureKind:
+    """Codex has only prose."""
     status = _STATUS.search(message)
     kind = failure_kind(int(status[1]) if status else None)
     if kind != "other":

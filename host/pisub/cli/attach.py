@@ -25,9 +25,10 @@ def attach(
     """
     argv, cwd, env = attach_command(run)
     if dry_run:
-        return print_result(f"cd {shlex.quote(str(cwd))} && {shlex.join(argv)}")
+        print_result(f"cd {shlex.quote(str(cwd))} && {shlex.join(argv)}")
+        return
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise PisubError(f"Attaching needs a terminal. In a script, use `pisub show {run}` or `pisub resume {run}`.")
     os.chdir(cwd)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which the CLI's commands would inherit
-    return os.execve(argv[0], argv, env)
+    os.execve(argv[0], argv, env)

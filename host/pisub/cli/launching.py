@@ -43,9 +43,11 @@ def _launch_options(
     max_tokens: Annotated[int | None, _option("A token budget, cached tokens included.", "N")] = None,
     request_id: Annotated[str | None, _option("The same key again gives the same run.", "KEY")] = None,
     cwd: Annotated[str | None, _option("The folder to work in.", "DIR")] = None,
+    tmux: Annotated[bool, typer.Option("--tmux", help="Run in a tmux window, to watch and type.")] = False,
 ) -> Options:
-    given: dict[str, Any] = locals()
-    return Options(**given | {"fallback": tuple(fallback or ())})
+    given: dict[str, Any] = dict(locals())
+    given["fallback"] = tuple(fallback or ())
+    return Options(**given)
 
 
 Background = Annotated[bool, typer.Option("--bg", help="Print the run and return at once.")]

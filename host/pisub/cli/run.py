@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from pisub.cli import completion
 from pisub.cli.foreground import follow_through
@@ -10,6 +11,7 @@ from pisub.cli.launching import Background, DryRun, free_text, with_launch_optio
 from pisub.cli.output import Json
 from pisub.runs.launch import launch
 from pisub.runs.options import Options
+from pisub.store import Run
 
 
 @with_launch_options
@@ -37,4 +39,13 @@ def run(
 
         print_preview(preview(profile, task, options), json)
         return 0
-    return follow_through(lambda: launch(profile, task, options), bg=bg, json=json)
+    return follow_through(lambda: _launch(profile, task, options), bg=bg, json=json)
+
+
+def _launch(profile: str, task: str, options: Options) -> Run:
+    started = launch(profile, task, options)
+    if not (options.tmux and started.live):
+        return started
+    from pisub.runs.tmux import how_to_watch
+
+    return replace(started, notices=(*started.notices, how_to_watch(started.id)))

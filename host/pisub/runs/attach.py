@@ -8,6 +8,7 @@ from pisub.registry import cli_named
 from pisub.runs.delegation import calling_run
 from pisub.runs.plan import Plan
 from pisub.runs.sessions import session_of
+from pisub.runs.tmux import watch_command
 from pisub.store import Run, RunFolder, find_run
 
 
@@ -16,6 +17,10 @@ def attach_command(run: str) -> tuple[list[str], Path, dict[str, str]]:
     if caller := calling_run():
         raise PisubError(f"This is run {caller.id}. Only a person may attach, since the CLI would have their access.")
     child = _meant(find_run(run).load())
+    if child.live and (watching := watch_command(RunFolder(child.id))):
+        return watching
+    if child.live and (job := RunFolder(child.id).request(Plan).job) and job.tmux:
+        raise PisubError(f"Run {child.id} is {child.state}, and has no window just now. Try again in a moment.")
     if child.live:
         raise PisubError(
             f"Run {child.id} is still {child.state}, and its session can have only one writer. "

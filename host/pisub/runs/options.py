@@ -33,6 +33,8 @@ class Options(Struct, frozen=True, kw_only=True):
     max_tokens: int | None = None
     request_id: str | None = None
     cwd: Path | str | None = None
+    tmux: bool = False
+    """Host each child interactively, in a tmux window."""
 
     def folder(self) -> Path:
         return Path(self.cwd or ".").expanduser().resolve()

@@ -33,6 +33,7 @@ class Job(Struct, frozen=True, kw_only=True):
     delegate: bool = False
     siblings: bool = False
     tools: Tools = "none"
+    tmux: bool = False
 
 
 class Terms(Struct, frozen=True, kw_only=True):

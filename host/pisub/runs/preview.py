@@ -49,7 +49,7 @@ def preview_plan(plan: Plan, config: Config) -> Preview:
     request = request_for(job, route, cli, Path(plan.cwd), task)
     with tempfile.TemporaryDirectory(prefix="pisub-") as scratch:
         workshop = Workshop(cli, request.cwd, Path(scratch), {}, dry_run=True)
-        command = workshop.prepare(request)
+        command = workshop.prepare(request, cli.agent.terminal() if job.tmux else None)
     return Preview(
         profile=job.profile,
         agent=cli.name,

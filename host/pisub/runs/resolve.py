@@ -23,6 +23,11 @@ def plan_child(profile_name: str, task: str, options: Options, config: Config) -
     profile = find_profile(profile_name, cwd, config)
     job, notices = resolve_job(profile, options, config)
     check_task(job, task, config)
+    if job.tmux:
+        from pisub.runs.tmux import check_length
+
+        for route in job.routes:
+            check_length(cli_named(route.agent, config), task)
     terms = resolve_terms(options, profile.timeout or config.timeout)
     return Plan(name=profile.name, task=task, cwd=str(cwd), access=job.access, terms=terms, job=job, notices=notices)
 
@@ -59,6 +64,11 @@ def resolve_job(profile: Profile, options: Options, config: Config) -> tuple[Job
             *(_fallback(spec, config) for spec in options.fallback or profile.fallback),
         ]
     ]
+    if options.tmux:
+        from pisub.runs.tmux import checked_terminal
+
+        for route in routes:
+            checked_terminal(cli_named(route.agent, config), access, options.folder())
     if cli.agent.label:
         notices.append(f"{cli.name}: {cli.agent.label}")
     if access == "write" and access not in cli.capabilities.shell:
@@ -85,6 +95,7 @@ def resolve_job(profile: Profile, options: Options, config: Config) -> tuple[Job
         delegate=profile.delegate,
         siblings=profile.siblings,
         tools="child-review" if profile.tools == "child-automatic" and options.land == "review" else profile.tools,
+        tmux=options.tmux,
     )
     return job, tuple(notices)
 

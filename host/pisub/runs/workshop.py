@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pisub import files
 from pisub.agents import Command, Output, Request
@@ -15,6 +16,9 @@ from pisub.errors import PisubError
 from pisub.places import state_dir
 from pisub.registry import Cli
 from pisub.text import one_line
+
+if TYPE_CHECKING:
+    from pisub.agents.terminal import Terminal
 
 SIDE_COMMAND_SECONDS = 120
 
@@ -29,9 +33,9 @@ class Workshop:
         self._starting = threading.Lock()
         self._closed = False
 
-    def prepare(self, request: Request) -> Command:
+    def prepare(self, request: Request, terminal: "Terminal | None" = None) -> Command:
         try:
-            return self._cli.agent.prepare(request, self)
+            return (terminal or self._cli.agent).prepare(request, self)
         except (PisubError, OSError):
             raise
         except Exception as error:

@@ -1,6 +1,5 @@
 """One process of an agent CLI, from its command to its last line."""
 
-import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -10,10 +9,10 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
-from pisub.agents import Command, Event, Failed, Notice, Request, Steerable
+from pisub.agents import Command, Event, Failed, Notice, Request
 from pisub.registry import Cli
-from pisub.runs.supervised.headless import Input, spawn
-from pisub.runs.supervised.mail import take_for_steering
+from pisub.runs.supervised.headless import Headless
+from pisub.runs.supervised.hosting import Hosting, Stage
 from pisub.runs.supervised.supervision import Supervision
 from pisub.runs.supervised.tail import Tail, unpacked_size
 from pisub.runs.supervised.tally import Outcome, Tally
@@ -23,9 +22,6 @@ from pisub.store.catalog import link_session
 from pisub.store.records import Progress, total_usage
 from pisub.text import head_and_tail
 
-LINGER_SECONDS = 5
-"""How long a child may take to exit after its end event."""
-_FAILED_SECONDS = 1
 _PROGRESS_SECONDS = 0.2
 
 
@@ -47,21 +43,15 @@ class LiveAttempt:
     async def run(self) -> Outcome:
         tracked, scratch = self._tracked, self._tracked.folder.path / "scratch"
         workshop = Workshop(self._cli, self._request.cwd, scratch, self._supervision.marks(tracked))
-        command, process, exit_code = None, None, None
+        command, hosting, process, exit_code = None, None, None, None
         try:
-            command = await anyio.to_thread.run_sync(workshop.prepare, self._request, abandon_on_cancel=True)
-            self._expect_session(command)
-            stdin = Input(command.stdin, scratch, keep_open=isinstance(command.reader, Steerable))
-            self._open.callback(stdin.close)
-            argv, env = workshop.argv(command.args), workshop.environment(command.env)
-            try:
-                process = spawn(argv, self._request.cwd, env, stdin.childs_end, self._stdout, self._stderr)
-            finally:
-                os.close(stdin.childs_end)
+            command, hosting = await self._prepare(workshop)
+            self._open.callback(hosting.close)
+            process = await hosting.start(workshop.argv(command.args), workshop.environment(command.env))
             self._tails = [(self._follow(self._stdout), command.reader.stdout)]
             self._tails += [(self._follow(self._stderr), command.reader.stderr)]
             self._supervision.later(self._estimate)
-            exit_code = await self._attend(command, stdin, process.poll)
+            exit_code = await self._attend(command, hosting, process.poll)
         finally:
             workshop.close()
             with self._open:
@@ -72,10 +62,11 @@ class LiveAttempt:
                 self._tally.cut_short = exit_code is None
                 await self._supervision.sweep(tracked)
                 try:
-                    if command and process:
+                    if command and hosting and process:
                         process.poll()
                         self._read(command, last=True)
                         self._take(self._guarded(partial(command.reader.close, exit_code)))
+                        hosting.settle()
                 finally:
                     remove_scratch(scratch)
                     self._record()
@@ -83,30 +74,48 @@ class LiveAttempt:
             stderr.seek(max(0, self._stderr.stat().st_size - 500))
             return self._tally.outcome(self._cli.agent, exit_code, stderr.read().decode(errors="replace"))
 
-    async def _attend(self, command: Command, stdin: Input, poll: Callable[[], int | None]) -> int | None:
-        """Reads until the child exits, or has outstayed its end."""
+    async def _prepare(self, workshop: Workshop) -> tuple[Command, Hosting]:
+        request, job, terminal = self._request, self._tracked.plan.job, None
+        if job and job.tmux:
+            from pisub.runs.supervised.hosted import Hosted
+            from pisub.runs.tmux import check_length, checked_terminal
+
+            terminal = checked_terminal(self._cli, request.access, request.cwd)
+        command = await anyio.to_thread.run_sync(workshop.prepare, request, terminal, abandon_on_cancel=True)
+        self._expect_session(command)
+        stage = Stage(
+            supervision=self._supervision,
+            tracked=self._tracked,
+            command=command,
+            tally=self._tally,
+            take=self._take,
+            cwd=request.cwd,
+            scratch=workshop.scratch,
+            stdout=self._stdout,
+            stderr=self._stderr,
+        )
+        return command, Hosted(stage, partial(check_length, self._cli)) if terminal else Headless(stage)
+
+    async def _attend(self, command: Command, hosting: Hosting, poll: Callable[[], int | None]) -> int | None:
+        """Reads until the child exits, or its hosting is done with it."""
         tally, stall = self._tally, self._supervision.config.stall
-        over_since: float | None = None
-        while (exit_code := poll()) is None:
+        while True:
+            await hosting.tend()
+            if (exit_code := poll()) is not None:
+                return exit_code
             self._read(command)
             now = anyio.current_time()
-            over_since = (over_since or now) if tally.over else None
-            if over_since:
-                stdin.close()
-                nap = over_since + (_FAILED_SECONDS if tally.failure else LINGER_SECONDS) - now
-                if nap <= 0:
-                    break
-            else:
-                self._steer(command, stdin)
-                if tally.working:
-                    self._tracked.halt_if_overspent()
-                nap = max(self._last_event + stall - now, 0) or stall
-            if self._report(now, stalled=now - self._last_event >= stall):
+            if (nap := hosting.attend(now)) is None:
+                return None
+            if tally.working and not tally.over:
+                self._tracked.halt_if_overspent()
+            nap = min(nap, max(self._last_event + stall - now, 0) or stall)
+            stalled = hosting.needs_person or now - self._last_event >= stall
+            if self._report(now, hosting.waiting_on or tally.tool, stalled):
                 nap = min(nap, _PROGRESS_SECONDS)
             if command.reader.follows_journal and tally.session_id and not self._journal:
                 nap = min(nap, max(_PROGRESS_SECONDS, (now - self._last_event) / 4))
-            await self._supervision.wakeups.sleep(min(nap, 0.01) if stdin.unsent else nap)
-        return exit_code
+            await self._supervision.wakeups.sleep(nap)
 
     def _expect_session(self, command: Command) -> None:
         """A journal that exists already holds other attempts' lines, or a parent's."""
@@ -157,23 +166,15 @@ class LiveAttempt:
         if before != (tally.session_id, tally.model, tally.replied) and not tally.over:
             self._record(save=True)
 
-    def _steer(self, command: Command, stdin: Input) -> None:
-        folder = self._tracked.folder
-        if stdin.is_open and isinstance(command.reader, Steerable) and folder.id in self._supervision.mail:
-            self._supervision.mail.remove(folder.id)
-            for text in take_for_steering(self._tracked):
-                stdin.write(command.reader.steer(text))
-        stdin.write()
-
-    def _report(self, now: float, stalled: bool) -> bool:
+    def _report(self, now: float, doing: str | None, stalled: bool) -> bool:
         """Publishes progress a few times a second at most. True if some is being held back."""
         tally, shown = self._tally, self._progress
-        if shown and self._last_event <= self._last_progress and shown.stalled == stalled:
+        if shown and self._last_event <= self._last_progress and (shown.tool, shown.stalled) == (doing, stalled):
             return False
         if shown and now - self._last_progress < _PROGRESS_SECONDS:
             return True
         said = tally.said and head_and_tail(tally.said, self._supervision.config.limits.output)
-        self._progress = Progress(attempt=self._number, usage=tally.usage, tool=tally.tool, said=said, stalled=stalled)
+        self._progress = Progress(attempt=self._number, usage=tally.usage, tool=doing, said=said, stalled=stalled)
         self._last_progress = now
         self._tracked.folder.save_progress(self._progress)
         newly_stalled = stalled and not (shown and shown.stalled)

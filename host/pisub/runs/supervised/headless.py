@@ -1,5 +1,6 @@
 """A child that runs with no terminal, and writes to files."""
 
+import math
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -7,6 +8,47 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from pisub import files
+from pisub.agents import Steerable
+from pisub.runs.supervised.hosting import Hosting, Stage
+from pisub.runs.supervised.mail import take_for_steering
+
+LINGER_SECONDS = 5
+"""How long a child may take to exit after its end event."""
+_FAILED_SECONDS = 1
+
+
+class Headless(Hosting):
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._reader = stage, stage.command.reader
+        self._stdin = Input(stage.command.stdin, stage.scratch, keep_open=isinstance(self._reader, Steerable))
+        self._over_since: float | None = None
+
+    async def start(self, argv: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        try:
+            return spawn(argv, self._stage.cwd, env, self._stdin.childs_end, self._stage.stdout, self._stage.stderr)
+        finally:
+            os.close(self._stdin.childs_end)
+
+    def attend(self, now: float) -> float | None:
+        tally = self._stage.tally
+        self._over_since = (self._over_since or now) if tally.over else None
+        if self._over_since:
+            self._stdin.close()
+            left = self._over_since + (_FAILED_SECONDS if tally.failure else LINGER_SECONDS) - now
+            return left if left > 0 else None
+        self._steer()
+        return 0.01 if self._stdin.unsent else math.inf
+
+    def close(self) -> None:
+        self._stdin.close()
+
+    def _steer(self) -> None:
+        tracked, mail = self._stage.tracked, self._stage.supervision.mail
+        if self._stdin.is_open and isinstance(self._reader, Steerable) and tracked.folder.id in mail:
+            mail.remove(tracked.folder.id)
+            for text in take_for_steering(tracked):
+                self._stdin.write(self._reader.steer(text))
+        self._stdin.write()
 
 
 def spawn(

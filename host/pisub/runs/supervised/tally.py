@@ -59,6 +59,10 @@ class Tally:
             case agents.Failed() if not (self.cut_short or self.failure):
                 self.failure = event
 
+    def withdraw_answer(self) -> None:
+        """The child has been told more since."""
+        self.answer = None
+
     @property
     def said(self) -> str | None:
         """The answer if there is one, else all the visible text so far."""

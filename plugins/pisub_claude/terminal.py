@@ -1,0 +1,38 @@
+"""Hosts Claude Code interactively."""
+
+from pathlib import Path
+
+from pisub.agents import Access, Command, Env, Host, Request
+from pisub.agents.terminal import Terminal
+from pisub_claude import config_dir, launch
+from pisub_claude.console import ClaudeConsole
+
+_VARIABLES = {
+    "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",  # `@path` would put that file in the prompt
+    "CLAUDE_CODE_DISABLE_AGENT_VIEW": "1",  # it moves a session to a daemon, out of the run's reach
+    "CLAUDE_CODE_DISABLE_FEEDBACK_SURVEY": "1",
+    # Each of these costs requests that the journal does not show.
+    "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",
+    "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
+    "CLAUDE_CODE_ENABLE_AWAY_SUMMARY": "0",
+}
+
+
+class _ClaudeTerminal(Terminal):
+    max_message = 250_000
+
+    def check(self, access: Access, cwd: Path, env: Env) -> None:
+        """Every flag that limits a headless child holds here too."""
+
+    def prepare(self, request: Request, host: Host) -> Command:
+        session_id, fresh = launch.session_for(request), not (request.fork or request.resume)
+        return Command(
+            args=launch.arguments(request, host, session_id),
+            stdin=launch.first_message(request).encode(),
+            reader=ClaudeConsole(launch.reader_for(request), session_id, config_dir(host.env), fresh=fresh),
+            env=launch.variables(host.env) | _VARIABLES,
+            session_id=session_id,
+        )
+
+
+TERMINAL = _ClaudeTerminal()
