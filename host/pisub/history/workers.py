@@ -4,7 +4,6 @@ import fcntl
 import gc
 import os
 import select
-import signal
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
@@ -28,6 +27,8 @@ def batches(jobs: Sequence[Job]) -> Generator[Batch, None, None]:
         for job in jobs:
             yield from extract(job)
         return
+    import signal
+
     workers: dict[int, int] = {}
     try:
         for share in _shares(jobs, count):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, get_args
 
 import msgspec
@@ -30,8 +30,11 @@ class Decoder:
     def __init__(self, kind: Any) -> None:
         self.kind = kind
         self.quick = msgspec.json.Decoder(kind).decode
-        self.surely_bounded = 0 if _is_open(kind, ()) else _SURELY_SMALL
+
+    @cached_property
+    def surely_bounded(self) -> int:
         """A line shorter than this cannot be past a bound, so `quick` alone will do."""
+        return 0 if _is_open(self.kind, ()) else _SURELY_SMALL
 
     def decode(self, line: bytes, scale: int = 1) -> tuple[Any, str | None]:
         """The record, and the bound that it is past, if any."""

@@ -23,6 +23,7 @@ _WHOLE_DOCUMENT = 16 << 20
 _DOCUMENT_SCALE = 64  # a document holds a whole session, not one record
 _CLOCK_TICK = 0.011
 _LF = 10
+_FEW = 8
 
 Record = tuple[int, int, Iterable[Item]]
 """Its position, its size and its items. In a file of lines both are in bytes; elsewhere items are counted."""
@@ -128,7 +129,8 @@ class Reading:
     def _whole_lines(self, parser: Parser, lines: list[bytes]) -> Stretch:
         """The loop that every line of every archive passes through."""
         codec = decoder(parser.record)
-        decode, small, read, silent = codec.quick, codec.surely_bounded, parser.read, self._skim and parser.silent
+        decode, read, silent = codec.quick, parser.read, self._skim and parser.silent
+        small = codec.surely_bounded if len(lines) > _FEW else 0  # finding it out takes longer than a few lines do
         records: Stretch = []
         end = self._offset
         for line in lines:
