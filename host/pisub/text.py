@@ -8,11 +8,17 @@ _CONTROLS = (
     r"|\x1b[ -/]*[0-~]"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 )
+_INVISIBLE = r"(?!\r\n)[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]"
 
 
 def inert(text: str) -> str:
     """The text without escape sequences, control characters or bidirectional overrides. Tabs and newlines stay."""
     return re.sub(_CONTROLS, "", text)
+
+
+def visible(text: str) -> str:
+    """For a diff: names each character that could make code read as something that it is not, and drops none."""
+    return re.sub(_INVISIBLE, lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)
 
 
 def one_line(text: str, width: int) -> str:

@@ -8,6 +8,7 @@ import typer
 from pisub.cli.completion import RunName
 from pisub.cli.output import Json, paint, print_json, say
 from pisub.runs.landing import diff_run, discard_run, land_run
+from pisub.text import visible
 from pisub.worktrees import kept_folder
 
 _STYLES = (("diff --git ", "bold"), ("+", "green"), ("-", "red"), ("@@", "cyan"), ("#", "dim"))
@@ -28,7 +29,7 @@ def diff(
     elif not patch:
         say("No changes.")
     elif sys.stdout.isatty():
-        for line in patch.decode(errors="replace").removesuffix("\n").split("\n"):
+        for line in visible(patch.decode(errors="replace")).removesuffix("\n").split("\n"):
             print(paint(line, next((style for start, style in _STYLES if line.startswith(start)), "")))
     else:
         sys.stdout.buffer.write(patch)

@@ -6,9 +6,9 @@ import re
 
 from msgspec import Struct
 
+from pisub.text import visible
+
 MOST_FILES, MOST_PER_FILE, MOST_IN_ALL = 500, 200_000, 2_000_000
-# A reviewer must see these, since they can make code read as something that it is not.
-_INVISIBLE = re.compile(r"(?!\r\n)[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]")
 
 
 class FileChange(Struct, frozen=True):
@@ -41,7 +41,7 @@ def split_patch(patch: bytes) -> Changes:
     for part in parts[:MOST_FILES]:
         files.append(_file(part, min(room, MOST_PER_FILE)))
         room -= min(room, len(files[-1].hunks))
-    return Changes(files, len(parts), list(map(_visible, remark.findall(text))), digest(patch))
+    return Changes(files, len(parts), list(map(visible, remark.findall(text))), digest(patch))
 
 
 def _file(part: str, room: int) -> FileChange:
@@ -60,11 +60,11 @@ def _file(part: str, room: int) -> FileChange:
         "binary" * ("\nGIT binary patch\n" in head),
     ]
     return FileChange(
-        path=_visible(path).replace("\n", "⟨U+000A⟩"),
-        note=_visible(", ".join(filter(None, notes))),
+        path=visible(path).replace("\n", "⟨U+000A⟩"),
+        note=visible(", ".join(filter(None, notes))),
         added=hunks.count("\n+"),
         removed=hunks.count("\n-"),
-        hunks=_visible(hunks[:room]),
+        hunks=visible(hunks[:room]),
         cut=len(hunks) > room,
     )
 
@@ -74,7 +74,3 @@ def _unquoted(name: str) -> str:
     if not name.startswith('"'):
         return name
     return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
-
-
-def _visible(text: str) -> str:
-    return _INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)

@@ -1,5 +1,6 @@
 """`pisub run --worktree` from end to end, with the echo agent."""
 
+import os
 from pathlib import Path
 
 from pisub.testing import rig_for, script, wait_until
@@ -124,3 +125,13 @@ def test_discard_ends_a_child_that_has_outlived_its_supervisor_and_guard(project
     wait_until(lambda: home.run(run).state == "lost")
     home.pisub("discard", run)
     assert not home.survivors(20)
+
+
+def test_a_diff_at_a_terminal_hides_nothing_inside_an_escape_sequence(project):
+    launch(project, [write("new", "ok\x1b]hidden()\x07\n"), DONE])
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb"):
+        assert project.home.spawn("pisub", "diff", "last", stdout=terminal).wait() == 0
+        os.write(terminal, b"\0")
+        text = b"".join(iter(lambda: shown.read(1), b"\0")).decode()
+    assert "+ok⟨U+001B⟩]hidden()⟨U+0007⟩" in text
