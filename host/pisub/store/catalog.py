@@ -14,7 +14,7 @@ from pisub.store.folder import RunFolder, runs_dir
 
 def launch_ids() -> list[str]:
     """The id of every launch, newest first. The newest may not have been published yet."""
-    return sorted((name for name in _names(runs_dir()) if name.isalnum()), reverse=True)
+    return sorted(filter(str.isalnum, _names(runs_dir())), reverse=True)
 
 
 def match_run(typed: str) -> RunFolder | None:
