@@ -22,17 +22,18 @@ class CodexParent(Parent):
             "startup_timeout_sec": 60,
             "tool_timeout_sec": CALL_SECONDS,
         }
-        add = () if site.project else ("mcp", "add", "pisub", "--", *site.server)
+        config, key = folder / "config.toml", ("mcp_servers", "pisub")
+        # A turn waits only a second for a server that is not required, and then goes without its tools.
+        if site.project:  # Codex must still start for those who share the project and lack pisub.
+            entries = [Entry(config, key, server), Entry(config, ("mcp_optional_startup_grace_ms",), 30_000)]
+            notice = "Codex starts a project's servers only once you have trusted the project in Codex."
+        else:
+            entries = [Entry(config, key, server | {"required": True}, add=("mcp", "add", "pisub", "--", *site.server))]
+            notice = "Codex now needs pisub in order to start. Run `pisub uninstall codex` before you remove pisub."
         # Not in `.agents/skills`, which other CLIs read as well.
         others = [user / "skills", *(top / ".agents/skills" for top in (site.home, site.project) if top)]
         skills = [prompt.skill(folder / "skills", others) for prompt in (site.guide, *site.prompts)]
-        return Setup(
-            folder,
-            [Entry(folder / "config.toml", ("mcp_servers", "pisub"), server, add=add), *skills],
-            ["Codex starts a project's servers only once you have trusted the project in Codex."]
-            if site.project
-            else [],
-        )
+        return Setup(folder, [*entries, *skills], [notice])
 
     def session_of_call(self, meta: Mapping[str, Any], env: Env) -> str | None:
         return str(meta.get("threadId", ""))

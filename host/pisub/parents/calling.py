@@ -7,10 +7,22 @@ from typing import Any
 import msgspec
 
 from pisub.agents import Session
+from pisub.agents.parent import Parent
 from pisub.config import Config
 from pisub.errors import PisubError
 from pisub.registry import Cli, all_clis, cli_named
+from pisub.registry.plugins import blaming
 from pisub.runs.sessions import revealed_session
+
+
+def all_parents(config: Config) -> list[tuple[Cli, Parent]]:
+    """The CLIs that can be parents. A plugin that fails to say is set aside."""
+    found = []
+    for cli in all_clis(config):
+        with blaming(cli.name, "failed in parent"):
+            if parent := cli.agent.parent():
+                found.append((cli, parent))
+    return found
 
 
 def calling_session(config: Config, meta: Mapping[str, Any], caller: str | None) -> Session:
@@ -18,7 +30,7 @@ def calling_session(config: Config, meta: Mapping[str, Any], caller: str | None)
 
     It may block for a few seconds, because a journal lags behind the call.
     """
-    for cli, session_id in _claims(all_clis(config), meta, caller or ""):
+    for cli, session_id in _claims(all_parents(config), meta, caller or ""):
         if session_id:
             return revealed_session(cli, session_id)
     raise PisubError(
@@ -36,9 +48,10 @@ def answer_hook(agent: str, event: bytes) -> Mapping[str, Any]:
         raise PisubError(f"Only {agent}'s hooks run this command, with a JSON object as its input.") from None
 
 
-def _claims(clis: list[Cli], meta: Mapping[str, Any], caller: str) -> Iterator[tuple[Cli, str | None]]:
+def _claims(
+    parents: list[tuple[Cli, Parent]], meta: Mapping[str, Any], caller: str
+) -> Iterator[tuple[Cli, str | None]]:
     """The surest first. A server's variables come last, since they may be those of an agent further out."""
-    parents = [(cli, parent) for cli in clis if (parent := cli.agent.parent())]
     yield from ((cli, parent.session_of_call(meta, cli.env)) for cli, parent in parents)
     agent, _, session_id = caller.partition(":")
     yield from ((cli, session_id) for cli, _ in parents if cli.name == agent)

@@ -58,6 +58,8 @@ def _settle(agent: str, for_project: bool, forward: Sequence[str], dry_run: bool
         raise PisubError(f"This is run {caller.id}, and a child may not change an agent's settings. Ask the user.")
     cwd = Path.cwd()
     config, project = load_config(cwd), project_root(cwd) if for_project else None
+    if project == Path.home().resolve():
+        raise PisubError("The project here is your home folder, which holds the user's settings. Leave out --project.")
     cli = cli_named(agent, config)
     parent, installer = parent_of(cli), Installer(cli, project or Path.home())
     with nullcontext() if dry_run else files.locked(state_dir() / "installs.lock"):
@@ -74,7 +76,8 @@ def _settle(agent: str, for_project: bool, forward: Sequence[str], dry_run: bool
         if not dry_run:
             was_trusted = project is not None and trust.is_trusted(project)
             standing = {step.old.place: step.old for step in steps if step.old}
-            record.pieces = [standing[each.place] for each in record.pieces if each.place in standing]
+            record.pieces = [standing.pop(each.place) for each in record.pieces if each.place in standing]
+            record.pieces += standing.values()
             _carry_out(acting, installer, record, path)
             if project and was_trusted:  # The user asked for these changes, so they do not end the trust.
                 for file in filter(Path.exists, {Path(step.subject.path) for step in acting}):

@@ -12,8 +12,9 @@ from pisub.agents.parent import Parent, Site
 from pisub.config import Config
 from pisub.errors import PisubError
 from pisub.frames.capability import ORDINARY
+from pisub.parents.calling import all_parents
 from pisub.parents.prompts import guide, installable
-from pisub.registry import Cli, all_clis
+from pisub.registry import Cli
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 # Without the folders, a server would keep its runs where the user's own pisub does not look.
@@ -62,7 +63,7 @@ def _variables(config: Config, forward: Sequence[str]) -> tuple[str, ...]:
     if not all(re.fullmatch(_NAME, name) for name in forward):  # It is not repeated, as it may hold a key.
         raise PisubError("--forward takes the name of a variable, such as MY_API_KEY, and never its value.")
     names = {*_FOR_ANY_CHILD, *forward}
-    for cli in all_clis(config):
-        for pattern in parent.variables if (parent := cli.agent.parent()) else ():
+    for cli, parent in all_parents(config):
+        for pattern in parent.variables:
             names.update(matching(cli.env, pattern) if "*" in pattern else [pattern])
     return tuple(sorted(name for name in names if re.fullmatch(_NAME, name)))

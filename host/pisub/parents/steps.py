@@ -75,7 +75,9 @@ def _placing(piece: File | Entry, old: Written | None) -> Step:
     new = Written.of(piece)
     now = present(new)
     if now == new.value:
-        return Step("unchanged", old and msgspec.structs.replace(old, value=now), piece)
+        # No user writes a whole file just as pisub does, but a setting may be theirs.
+        ours = new if isinstance(piece, File) else old and msgspec.structs.replace(old, value=now)
+        return Step("unchanged", ours, piece)
     if old and now is not None:
         return Step("update", old, piece) if now == old.value else Step("keep", old, piece, _CHANGED)
     if isinstance(piece, Entry):
