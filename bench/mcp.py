@@ -10,9 +10,11 @@ from uuid import uuid4
 import psutil
 from tests.mcp_client import McpClient
 
+from bench import archive
 from bench.delegation import AGENTS, bare
 from bench.measure import medians, megabytes, ms, print_table
-from pisub.testing import Home, script, wait_until
+from bench.supervision import copy_runs
+from pisub.testing import Home, script
 
 PAUSE = 1.5
 """Seconds between two delegations. A parent's model takes longer, and the server readies a supervisor meanwhile."""
@@ -45,24 +47,33 @@ def delegation(agent, rounds):
     return [agent, ms(sum(alone)), ms(before), ms(after), ms(before + after)]
 
 
-def queries(runs):
+def queries(runs, size):
+    """In a project with one of the archive's twenty shares of history, and all the runs."""
     with Home() as home:
+        copy_runs(home, runs)
+        archive.write(home.path, size, 1)
+        for journal in home.path.rglob("*.jsonl"):
+            if b'/home/dev/project0"' in (content := journal.read_bytes()):
+                journal.write_bytes(content.replace(b'/home/dev/project0"', f'{home.project}"'.encode()))
+        home.pisub("index")
         began = time.perf_counter()
         with McpClient(home) as parent:
             start_up = time.perf_counter() - began
-            for number in range(runs):
-                parent.finish(parent("delegate", profile="scout", task=f"Where is walrus {number}?", agent="echo"))
-            wait_until(lambda: parent("search", query="walrus")["freshness"] == "current")
             time.sleep(PAUSE)
-            assert len(parent("inspect")["runs"]) == len(parent("search", query="walrus")["hits"]) == 10
-            times = medians(101, list=lambda: parent("inspect"), search=lambda: parent("search", query="walrus"))
+            calls = {
+                f"List, with {runs:,} runs": partial(parent, "inspect"),
+                f"Search in {size} MB, a rare word": partial(parent, "search", query="retry logic"),
+                f"Search in {size} MB, an everyday word": partial(parent, "search", query="exception"),
+            }
+            assert all(result.get("runs") or result["hits"] for result in (call() for call in calls.values()))
+            times = medians(101, **calls)
             tools = json.dumps(list(parent.tools().values()), separators=(",", ":"))
-            size = len(tools.encode()) + len(parent.greeting["instructions"].encode())
+            context = len(tools.encode()) + len(parent.greeting["instructions"].encode())
             server = megabytes([psutil.Process(parent.process.pid)])
             everything = megabytes(home.processes())
     return [
-        *([f"{name.capitalize()}, with {runs} runs", ms(seconds), "10 ms"] for name, seconds in times.items()),
-        ["Schemas and instructions", f"{size:,} bytes", "3,500 bytes"],
+        *([name, ms(seconds), "10 ms"] for name, seconds in times.items()),
+        ["Schemas and instructions", f"{context:,} bytes", "3,500 bytes"],
         ["Start-up", ms(start_up), ""],
         ["Memory when idle", f"{server:.0f} MB, and {everything - server:.0f} MB for the ready supervisor", ""],
     ]
@@ -71,12 +82,13 @@ def queries(runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=11)
-    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--mb", type=int, default=500)
     parser.add_argument("--agents", nargs="+", default=AGENTS)
     options = parser.parse_args()
     rows = [*(delegation(agent, options.rounds) for agent in options.agents), ["Target", "", "", "", "150 ms"]]
     print_table("Delegation through MCP", ["Agent", "Bare CLI", "Added before", "Added after", "Added"], rows)
-    print_table("The MCP server", ["What", "Measured", "Target"], queries(options.runs))
+    print_table("The MCP server", ["What", "Measured", "Target"], queries(options.runs, options.mb))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """`pisub mcp`."""
 
+import gc
+
 
 def mcp() -> None:
     """Serve pisub's tools to an agent, over MCP on standard input and output.
@@ -8,6 +10,10 @@ def mcp() -> None:
 
     Example: `pisub mcp`
     """
+    # The SDK's import makes many objects and no garbage, and one CLI waits only a second for a server.
+    gc.disable()
     from pisub.mcp.server import serve
 
+    gc.freeze()
+    gc.enable()
     serve()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import gc
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
@@ -28,15 +27,15 @@ _STANDBY_DELAY = 0.5  # the next supervisor would otherwise take a core from the
 
 def serve() -> None:
     """Returns when the client hangs up, and any launch in hand has reached its supervisor."""
-    client = Client()
-    if client.run is None:
-        standby.start_ahead()
-    gc.freeze()  # or a collection would walk the SDK's models in the middle of a call
     with ThreadPoolExecutor(_THREADS) as threads:
-        asyncio.run(_serve(client, threads))
+        asyncio.run(_serve(Client(), threads))
 
 
 async def _serve(client: Client, threads: ThreadPoolExecutor) -> None:
+    def ready_a_supervisor(delay: float) -> None:
+        if client.run is None:
+            asyncio.get_running_loop().call_later(delay, standby.start_ahead)
+
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[types.Tool.model_validate(each) for each in listings(client.capability())])
 
@@ -52,8 +51,7 @@ async def _serve(client: Client, threads: ThreadPoolExecutor) -> None:
             text, failed = await asyncio.shield(asyncio.wrap_future(work))
         finally:
             call.over.set()
-            if client.run is None:
-                asyncio.get_running_loop().call_later(_STANDBY_DELAY, standby.start_ahead)
+            ready_a_supervisor(_STANDBY_DELAY)
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
     server: Server[Any] = Server(
@@ -64,6 +62,7 @@ async def _serve(client: Client, threads: ThreadPoolExecutor) -> None:
         on_call_tool=call_tool,
     )
     async with stdio_server() as (requests, replies):
+        ready_a_supervisor(0)
         await server.run(requests, replies, server.create_initialization_options())
 
 

@@ -30,11 +30,11 @@ def stop(run: str) -> Run:
         if not now.live:
             break
         order(folder, "stop")
-    if now.state == "lost":
-        from pisub.runs.processes import end_leftovers
-
-        end_leftovers(folder)
     with folder.gate():
+        if folder.root.load().state == "lost":  # a step may read `lost` while a new supervisor runs the others
+            from pisub.runs.processes import end_leftovers
+
+            end_leftovers(folder)
         if not folder.load().live:
             _give_up(folder)
     order(folder, "mail")
@@ -68,12 +68,10 @@ def resume(
         raise PisubError(f"Run {now.id} is still {now.state}. Use `pisub send` to tell it something.")
     if now.kind == "workflow" and (task or agent or model):
         raise PisubError(f"{now.id} is a workflow, which resumes as it was. To follow up on one child, --fork it.")
-    if now.kind == "workflow" and now.worktree and now.worktree.status == "discarded":
-        raise PisubError(f"The work of the finished steps of {now.id} was discarded. Launch it again.")
     if task is not None:
         sender = _sender(sender)
         task = _checked(task, sender)
-    elif now.state == "waiting" and not any(inbox.messages(RunFolder(each.id), "waiting") for each in now.walk()):
+    elif now.state == "waiting" and _unanswered(now):
         raise PisubError(f"Run {now.id} asked a question. Reply with `pisub answer {now.id} TEXT`.")
     elif now.state == "succeeded" and now.verdict != "incomplete":
         way_out = "Launch it again for a new result." if now.children else "Give a task to follow up on it."
@@ -138,6 +136,11 @@ def _addressee(run: Run, states: tuple[str, ...]) -> Run:
         way_out = "Use `pisub send` while it runs." if run.live else f"Use `pisub resume {run.id}` to carry on."
         raise PisubError(f"Run {run.id} is {run.state}, and waits for no message. {way_out}")
     return able[0]
+
+
+def _unanswered(run: Run) -> bool:
+    asking = [RunFolder(each.id) for each in run.walk() if each.kind == "child" and each.state == "waiting"]
+    return bool(asking) and not any(inbox.messages(folder, "waiting") for folder in asking)
 
 
 def _give_up(folder: RunFolder) -> None:
