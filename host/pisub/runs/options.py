@@ -1,5 +1,6 @@
 """What a caller may say about a launch."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -37,4 +38,4 @@ class Options(Struct, frozen=True, kw_only=True):
     """Host each child interactively, in a tmux window."""
 
     def folder(self) -> Path:
-        return Path(self.cwd or ".").expanduser().resolve()
+        return Path(os.path.realpath(os.path.expanduser(self.cwd or ".")))

@@ -79,7 +79,7 @@ def resolve_job(profile: Profile, options: Options, config: Config) -> tuple[Job
     if options.schema:
         from pisub.runs.schema import read_schema
 
-        schema = read_schema(Path(options.schema).expanduser())
+        schema = read_schema(Path(os.path.expanduser(options.schema)))
     job = Job(
         profile=profile.name,
         role=profile.role,
@@ -113,7 +113,7 @@ def resolve_terms(options: Options, default_timeout: float | None) -> Terms:
 
         if not repository(options.folder()):
             raise PisubError(f"A worktree needs git, and {options.folder()} is in no repository. Run `git init` first.")
-    output = Path(options.output).expanduser().absolute() if options.output else None
+    output = Path(os.path.realpath(os.path.expanduser(options.output))) if options.output else None
     if output and (output.is_dir() or not os.access(output.parent, os.W_OK)):
         raise PisubError(f"Cannot write {output}. Give --output a file in a folder that exists and is writable.")
     return Terms(

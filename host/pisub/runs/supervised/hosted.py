@@ -61,6 +61,8 @@ class Hosted(Hosting):
                 stage.take([Failed("other", "its tmux window was closed before it finished")])
             return
         look = self._console.look(view.screen)
+        if look.state == "dialog":
+            self._window.revive()
         if look.session_id and not stage.tally.session_id:
             stage.take([Started(look.session_id)])
         if (seen := (look, self._journal_state())) != self._seen:

@@ -19,6 +19,7 @@ WATCHED_SECONDS = 10
 """How long a finished child stays open while somebody is looking at it."""
 _SETTLE_SECONDS = 0.4
 _CHARACTERS_A_SECOND = 100_000
+_SLOWEST_CHARACTERS_A_SECOND = 2_000
 _RETRY_SECONDS = 3
 _MOST_ENTERS = 3
 _LOST_SECONDS = 30
@@ -46,7 +47,7 @@ class Typist:
         self._enters_left = 0
         self._shown = False
         """The last paste has been seen in the input box."""
-        self._due = 0.0
+        self._due = self._slack = 0.0
         self._tail = ""
         self.waiting_on: str | None = None
 
@@ -59,6 +60,7 @@ class Typist:
         self._awaited, self._enters_left, self._shown = self._console.prompts + 1, _MOST_ENTERS, False
         self._since = now
         self._due = now + _SETTLE_SECONDS + len(text) / _CHARACTERS_A_SECOND
+        self._slack = len(text) / _SLOWEST_CHARACTERS_A_SECOND
         self._tail = _squeezed(text)[-12:] if len(pieces) > 1 else ""
 
     def move(self, look: Look, now: float, *, has_text: bool, scrolling: bool = False, watched: bool = False) -> Move:
@@ -80,7 +82,7 @@ class Typist:
         elif look.draft:
             self.waiting_on = DRAFT
         elif unheard:  # a later message must not be answered in its place
-            return "give up" if steady >= _LOST_SECONDS else "wait"
+            return "give up" if steady >= _LOST_SECONDS + self._slack else "wait"
         elif steady < _SETTLE_SECONDS:
             pass  # the journal lags behind the screen, and a queued message starts another turn
         elif has_text:
@@ -94,7 +96,7 @@ class Typist:
     def _submit(self, look: Look, now: float, steady: float) -> Move:
         """A CLI takes an Enter that comes too soon for part of the paste, so one may have to be repeated."""
         whole = steady > 0 and _squeezed(look.draft).endswith(self._tail)
-        if now < self._due or not (whole or steady >= 2 * _RETRY_SECONDS):
+        if now < self._due or not (whole or steady >= 2 * _RETRY_SECONDS + self._slack):
             return "wait"
         self._enters_left, self._due = self._enters_left - 1, now + _RETRY_SECONDS
         return "enter"

@@ -7,8 +7,11 @@ found and ended like any other child's, and the user's server is never among the
 
 import os
 import re
+import signal
 import subprocess
+import termios
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -59,6 +62,7 @@ class Window:
         self._env = {name: os.environ[name] for name in _CLIENT_VARIABLES if name in os.environ}
         self._socket = self._pane = self._keeper = ""
         self._lifeline: int | None = None
+        self._group = 0
         self.tty = self.term = ""
 
     async def open(self, name: str) -> None:
@@ -85,7 +89,14 @@ class Window:
 
     def lend_to(self, group: int) -> None:
         assert self._lifeline is not None
+        self._group = group
         os.write(self._lifeline, b"%d\n" % group)
+
+    def revive(self) -> None:
+        """After Ctrl-Z a CLI gives the terminal back and waits for `fg`, but this window has no shell to type that in."""
+        with suppress(OSError, termios.error), open(os.open(self.tty, os.O_RDONLY | os.O_NOCTTY), "rb") as tty:
+            if self._group and termios.tcgetattr(tty)[3] & termios.ICANON:
+                os.killpg(self._group, signal.SIGCONT)
 
     async def view(self) -> View | None:
         """`None` once the window has been closed."""
