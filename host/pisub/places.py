@@ -21,8 +21,12 @@ def cache_dir() -> Path:
 
 def project_root(cwd: Path) -> Path:
     """The nearest folder at or above `cwd` that holds `.pisub` or `.git`, else `cwd` itself."""
-    marked = (path for path in (cwd, *cwd.parents) if (path / PROJECT_FOLDER).is_dir() or (path / ".git").exists())
-    return next(marked, cwd)
+    return next(filter(_is_project, (cwd, *cwd.parents)), cwd)
+
+
+def _is_project(folder: Path) -> bool:
+    # Some CLIs' sandboxes leave an empty `.git` folder wherever they could write.
+    return (folder / PROJECT_FOLDER).is_dir() or (folder / ".git/HEAD").exists() or (folder / ".git").is_file()
 
 
 def _xdg(variable: str, default: str) -> Path:

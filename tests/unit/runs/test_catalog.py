@@ -30,6 +30,12 @@ def test_list_orders_filters_and_pages(home, echo):
     gate.release()
 
 
+def test_an_empty_git_folder_above_makes_no_project(home, echo):
+    (home.root / ".git").mkdir()
+    folder = home.folder("loose")
+    assert echo.run({"say": "x"}, args=["--cwd", folder])["project"] == str(folder)
+
+
 def test_wait_any_returns_with_the_first_and_a_timeout_leaves_the_run(home, echo):
     slow, gate = echo.held()
     quick = echo.start({"say": "quick"})
