@@ -134,3 +134,16 @@ def test_a_message_that_died_with_the_cli_is_sent_again_and_one_that_was_heard_i
     user.pisub("resume", run["id"])
     assert user.json("show", run["id"], "--frame")["prompts"][-1]["task"] == "unheard"
     assert [message.receipt for message in inbox.messages(folder)] == ["handled", "handled"]
+
+
+def test_the_host_writes_no_output_through_a_link_that_the_child_planted(user):
+    precious = user.write(user.path / ".bashrc", "mine")
+    task = script(ECHO.shell(f"ln -s {precious} out.md"), {"say": "theirs"})
+    run = user.json("run", "worker", task, "--access", "full", "--output", "out.md", code=1)
+    assert ("has become a link" in run["error"], run["output"], precious.read_text()) == (True, "theirs", "mine")
+
+
+def test_a_workflow_whose_only_asking_step_was_stopped_can_be_resumed(user):
+    run = user.json("chain", f"scout: {script({'say': 'QUESTION: Which?'})}", code=3)
+    user.pisub("stop", f"{run['id']}.1")
+    assert len(user.json("resume", run["id"])["children"][0]["attempts"]) == 2

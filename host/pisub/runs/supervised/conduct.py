@@ -1,5 +1,6 @@
 """Takes a run from queued to its end state. A child and a whole workflow pass the same budgets and gates."""
 
+import os
 import time
 import traceback
 from collections.abc import Awaitable, Callable
@@ -63,7 +64,7 @@ async def _gated(supervision: Supervision, tracked: Tracked, work: Work) -> Outc
             elif _lands(tracked, outcome):
                 await isolation.land(tracked)
         if terms.output and outcome.state == "succeeded":
-            Path(terms.output).write_bytes((outcome.output or "").encode())
+            _write_output(tracked, Path(terms.output), outcome.output or "")
     except (PisubError, OSError) as error:
         if outcome.state in ("succeeded", "waiting"):
             return Outcome("failed", outcome.output, describe(error))
@@ -102,6 +103,14 @@ def _outcome_of(error: BaseException, tracked: Tracked) -> Outcome:
         files.replace(report, "".join(traceback.format_exception(error)).encode(errors="replace"))
     fault = f"pisub itself failed ({type(error).__name__}: {error}). Please report it, with {report}."
     return Outcome("failed", tracked.partial_output, fault)
+
+
+def _write_output(tracked: Tracked, path: Path, output: str) -> None:
+    """The path was resolved at the launch. A link that the child has planted since could lead anywhere."""
+    if os.path.realpath(path) != str(path):
+        way_out = f"`pisub show {tracked.folder.id}` has the answer."
+        raise PisubError(f"{path} has become a link, so it was not written. {way_out}")
+    path.write_bytes(output.encode())
 
 
 def _lands(tracked: Tracked, outcome: Outcome) -> bool:
