@@ -45,7 +45,9 @@ class Terminal:
 
     def keystroke(self, word, result):
         """From no matches to the results for `word`, by deleting a last letter."""
-        self.type(f"{CLEAR}{word}q", "No matches")
+        self.type(CLEAR, "")
+        self.drain()
+        self.type(f"{word}q", "No matches")
         self.drain()
         took = seconds(lambda: self.type(BACKSPACE, result))
         self.drain()

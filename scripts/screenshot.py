@@ -81,7 +81,7 @@ def stage(home):
 
 async def photograph(run_id):
     app = Pisub()
-    async with app.run_test(size=(132, 34)) as pilot:
+    async with app.run_test(size=(132, 36)) as pilot:
         while not (app.runs.run and app.runs.run.id == run_id and len(app.runs.detail.pane.rows.items) > 3):
             await pilot.pause(0.1)
         await pilot.pause(2)

@@ -5,6 +5,7 @@ A digest only rules runs out. Whatever it lets through is still judged by the ru
 
 import os
 import threading
+import time
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,13 +16,14 @@ from msgspec import Struct
 
 from pisub import files
 from pisub.places import cache_dir
-from pisub.store import RunFolder
+from pisub.store import RunFolder, launch_ids
 from pisub.store.folder import runs_dir
 
 T = TypeVar("T")
 Stamp = tuple[int, int, int]
 _LONGEST_TASK = 1 << 16  # a longer one is read from its run each time, which bounds the memory
 _WORTH_SAVING = 50
+_COARSEST_CLOCK = 2 * 10**9
 
 
 class Facts(Struct, frozen=True, array_like=True, gc=False):
@@ -86,6 +88,15 @@ class Digests:
         self._runs = runs
         self._tasks = _Table(folder / "tasks.1", runs, str)
         self._facts = _Table(folder / "facts.1", runs, Facts)
+        self._listed: tuple[Stamp | None, list[str]] = None, []
+
+    def ids(self) -> list[str]:
+        """`launch_ids`, kept while the folder is unchanged. Right after a change, a second might not show."""
+        began, now, (then, ids) = time.time_ns(), stamp(str(self._runs)), self._listed
+        if now is None or now != then:
+            ids = launch_ids()
+            self._listed = now if now and now[1] < began - _COARSEST_CLOCK else None, ids
+        return ids
 
     def task(self, run_id: str) -> str:
         """Case-folded. A launch's task never changes, so it needs no check."""

@@ -11,7 +11,7 @@ from msgspec import Struct
 from pisub.errors import PisubError, unknown
 from pisub.places import project_root
 from pisub.runs.digests import digests, stamp
-from pisub.store import LIVE, Run, RunFolder, State, launch_ids, open_ids
+from pisub.store import LIVE, Run, RunFolder, State, open_ids
 from pisub.store.folder import runs_dir
 
 Order = Literal["attention", "newest", "oldest"]
@@ -56,7 +56,7 @@ def list_runs(
     def fits(state: str, home: str, profiles: Iterable[str]) -> bool:
         return (not states or state in states) and root in (None, home) and (not profile or profile in profiles)
 
-    ids, unsettled = launch_ids(), set(open_ids())
+    ids, unsettled = known.ids(), set(open_ids())
     candidates = [each for each in ids if each in unsettled] if states and _OPEN_STATES.issuperset(states) else ids
     ranks = _ranks(unsettled, pinned) if order == "attention" else {}
     runs, last, following = list[Run](), "", None
@@ -83,8 +83,8 @@ def list_runs(
 
 def read_all_tasks() -> None:
     """For a resident caller, before a person types a filter: the first key is then as quick as the later ones."""
-    known, ids = digests(), launch_ids()
-    for run_id in ids:
+    known = digests()
+    for run_id in (ids := known.ids()):
         with suppress(PisubError):
             known.task(run_id)
     known.save(ids)

@@ -58,11 +58,11 @@ class Pisub(App[None]):
             self.memory.sync()
         except PisubError as error:
             self._cannot_save(str(error))
-        self.view: View
-        self.view = self.runs = RunsView(self.memory)
-        self._top, self._bottom = Bar(id="top"), Bar(id="bottom")
 
     def compose(self) -> ComposeResult:
+        self.runs = RunsView(self.memory)
+        self.view: View = self.runs
+        self._top, self._bottom = Bar(id="top"), Bar(id="bottom")
         yield from (self._top, self.runs, self._bottom)
 
     def on_mount(self) -> None:

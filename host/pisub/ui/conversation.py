@@ -25,12 +25,12 @@ class Conversation(Feed):
 
     endless = True
 
-    def __init__(self, agent: str, session: str, memory: Memory, ref: str | None = None, delay: float = 0) -> None:
+    def __init__(self, agent: str, session: str, memory: Memory, ref: str | None = None) -> None:
         self.agent, self.session = agent, session
         self.live = False
         self.records: list[Record] = []
         self.first = self.total = 0
-        self._memory, self._delay, self._name = memory, delay, f"{agent}:{session}"
+        self._memory, self._name = memory, f"{agent}:{session}"
         self._goal, self._remembers = ref or memory.now.positions.get(self._name), ref is None
         self._previous: str | None = None
         self._follow: str | None = None
@@ -45,9 +45,8 @@ class Conversation(Feed):
     def expect_news(self) -> None:
         self._due = 0
 
-    def load(self) -> None:
-        goal, delay, self._delay = self._goal, self._delay, 0
-        self.pane.fetch(partial(self._page_with, goal), partial(self._open_at, goal), delay=delay)
+    def load(self, quiet: bool = False) -> None:
+        self.pane.fetch(partial(self._page_with, self._goal), partial(self._open_at, self._goal), quiet=quiet)
 
     def tick(self) -> None:
         if time.monotonic() < self._due:
@@ -56,7 +55,7 @@ class Conversation(Feed):
         if self.records:
             self._get(self._take_tail, quiet=True, from_end=True, limit=_TAIL)
         elif self.live or self.pane.status.condition == "empty":
-            self.pane.fetch(partial(self._page_with, self._goal), partial(self._open_at, self._goal), quiet=True)
+            self.load(quiet=True)
 
     def items(self, width: int) -> list[Item]:
         laid, later = {}, self.total - self.first - len(self.records)

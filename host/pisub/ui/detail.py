@@ -20,7 +20,6 @@ from pisub.ui.pane import Pane
 from pisub.ui.run_lines import state_of, tokens_of
 
 TABS = ("conversation", "summary", "diff", "map")
-_SETTLE = 0.06  # a cursor that only passes over a run reads nothing
 _DOCUMENTS = {
     "summary": (reports.summary, "", 1),
     "diff": (reports.diff, "No changes. A run has a diff if it works in a worktree.", 3),
@@ -51,9 +50,6 @@ class Detail(Widget):
         if subject != self._subject:
             self._subject, self._news, self._read_at = subject, False, time.monotonic()
             self.pane.open(self._feed(run, tab) if run else Feed())
-        if not before or not run or before.id != run.id or before.ended != run.ended:
-            for each in run.walk() if run else ():
-                self._memory.mark(each, unread=False)
         self._news |= bool(before and run and before.id == run.id and before != run)
         if run and tab == "conversation":
             self._tell_conversation(run)
@@ -72,11 +68,11 @@ class Detail(Widget):
         if tab == "conversation":
             from pisub.ui.conversation import Conversation
 
-            return Conversation(run.agent or "", run.session_id or "", self._memory, delay=_SETTLE)
+            return Conversation(run.agent or "", run.session_id or "", self._memory)
         read, nothing, apart = _DOCUMENTS[tab]
         drafts = self._memory.now.drafts.get(run.id, ()) if tab == "summary" else ()
         unsent = [(f"Your draft: {text}\n", "magenta") for text in drafts]
-        return Document(lambda: chain(unsent, read(run.id)), nothing, delay=_SETTLE, watch=partial(self._due, apart))
+        return Document(lambda: chain(unsent, read(run.id)), nothing, watch=partial(self._due, apart))
 
     def _due(self, apart: float) -> bool:
         live = bool(self._run and self._run.live)

@@ -13,6 +13,7 @@ from textual.widgets import Input, Static, TextArea
 from pisub.text import inert
 from pisub.ui.bar import Bar, hint_line
 from pisub.ui.feed import Feed
+from pisub.ui.fields import Field, keep_order
 from pisub.ui.memory import Memory
 from pisub.ui.pane import Pane
 
@@ -33,7 +34,7 @@ def _bars(title: str, hints: dict[str, str]) -> tuple[Bar, Bar]:
 
 
 class Reader(ModalScreen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss"), Binding("f5", "app.retry")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,ctrl+c", "dismiss"), Binding("f5", "app.retry")]
 
     def __init__(self, title: str, feed: Feed, hints: dict[str, str]) -> None:
         super().__init__()
@@ -48,7 +49,7 @@ class Reader(ModalScreen[None]):
 
 
 class _Question(ModalScreen[str | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss(None)")]
 
     def __init__(self, title: str, about: str, prompt: str, hints: dict[str, str], *fields: Widget) -> None:
         super().__init__()
@@ -71,21 +72,28 @@ class Confirm(_Question):
 
 class Ask(_Question):
     def __init__(self, title: str, about: str, prompt: str, default: str) -> None:
-        field = Input(default, compact=True)
-        field.cursor_blink = False
-        super().__init__(title, about, prompt, {"enter": "ok", "esc": "cancel"}, field)
+        self._field = Field(default)
+        super().__init__(title, about, prompt, {"enter": "ok", "esc": "cancel"}, self._field)
+
+    def on_mount(self) -> None:
+        self.set_focus(self._field)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.dismiss(event.value)
+        if self.is_current:
+            self.dismiss(event.value)
 
 
 class _Editor(TextArea):
-    async def _on_key(self, event: Key) -> None:
-        """Here and not in a binding, which could overtake the letters that were typed just before."""
-        if event.key in ("enter", "ctrl+j", "shift+enter", "alt+enter"):
-            event.stop()
-            event.prevent_default()
-            await self.screen.run_action("send") if event.key == "enter" else self.insert("\n")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "screen.send"),
+        Binding("ctrl+j,shift+enter,alt+enter", "new_line"),
+    ]
+
+    async def on_key(self, event: Key) -> None:
+        await keep_order(self, event)
+
+    def action_new_line(self) -> None:
+        self.insert("\n")
 
 
 class Compose(_Question):

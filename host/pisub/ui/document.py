@@ -12,20 +12,19 @@ Read = Callable[[], Iterable[Span]]
 class Document(Feed):
     endless = True
 
-    def __init__(self, read: Read, nothing: str, *, delay: float = 0, watch: Callable[[], bool] = bool) -> None:
+    def __init__(self, read: Read, nothing: str, watch: Callable[[], bool] = bool) -> None:
         """`read` gives the paragraphs. While `watch` is true, each tick reads them again."""
-        self._read, self._nothing, self._delay, self._watch = read, nothing, delay, watch
+        self._read, self._nothing, self._watch = read, nothing, watch
         self._portions: list[list[Span]] = []
         self._shown = range(1)
         self._laid: dict[tuple[int, int], Item] = {}
 
-    def load(self) -> None:
-        delay, self._delay = self._delay, 0
-        self.pane.fetch(lambda _: list(_portions(self._read())), self._show, delay=delay)
+    def load(self, quiet: bool = False) -> None:
+        self.pane.fetch(lambda _: list(_portions(self._read())), self._show, quiet=quiet)
 
     def tick(self) -> None:
         if self._watch():
-            self.pane.fetch(lambda _: list(_portions(self._read())), self._show, quiet=True)
+            self.load(quiet=True)
 
     def items(self, width: int) -> list[Item]:
         wanted = [(number, width) for number in self._shown if number < len(self._portions)]

@@ -42,11 +42,11 @@ GAP = Item([()])
 
 
 def strip(line: Line, base: Style) -> Strip:
-    return Strip([Segment(_flat(text), base + _style(names)) for text, names in line])
+    return Strip([Segment(_flat(text), base + _style(names)) for text, names in line if text])
 
 
 def cells(line: Line) -> int:
-    return sum(cell_len(_flat(text)) for text, _ in line)
+    return cell_len(_flat("".join([text for text, _ in line])))
 
 
 def fit(line: Line, width: int) -> list[Span]:
@@ -64,7 +64,7 @@ def fit(line: Line, width: int) -> list[Span]:
 
 def spread(left: Line, right: Line, width: int) -> list[Span]:
     """One part at each end. The left one gives way."""
-    return [*fit(left, width - cells(right) - 1), (" ", ""), *right] if cells(right) else fit(left, width)
+    return [*fit(left, width - taken - 1), (" ", ""), *right] if (taken := cells(right)) else fit(left, width)
 
 
 def dotted(*parts: Span) -> list[Span]:

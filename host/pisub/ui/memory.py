@@ -89,12 +89,15 @@ class Memory:
         seen = self.now.seen.get(run.id)
         return not run.live and (_ended(run) > self.now.since if seen is None else seen != _ended(run))
 
-    def mark(self, run: Run, *, unread: bool) -> None:
+    def mark(self, run: Run, *, unread: bool) -> bool:
+        """Returns whether that changed anything."""
+
         def mark(all: Remembered) -> None:
             all.since = max(all.since, _keep(all.seen, run.id, 0.0 if unread else _ended(run)) or 0)
 
-        if not run.live and unread != self.unread(run):
+        if changed := not run.live and unread != self.unread(run):
             self._change(mark)
+        return changed
 
     @property
     def stale(self) -> bool:

@@ -63,6 +63,10 @@ class Pane(Widget):
         self.status = Status()
         self._request: threading.Event | None = None
 
+    @property
+    def busy(self) -> bool:
+        return self._request is not None
+
     def compose(self) -> ComposeResult:
         yield self.rows
         yield self._bar
@@ -71,17 +75,11 @@ class Pane(Widget):
         self._abandon()
         self.feed, feed.pane = feed, self
         self.rows.reset()
-        self.draw()
+        self.rows.feed = feed
+        self._say(Status())
         feed.load()
 
-    def fetch(
-        self,
-        work: Callable[[threading.Event], T],
-        then: Callable[[T], object],
-        *,
-        quiet: bool = False,
-        delay: float = 0,
-    ) -> None:
+    def fetch(self, work: Callable[[threading.Event], T], then: Callable[[T], object], *, quiet: bool = False) -> None:
         """`work` gets an event that is set once its result is not wanted. A `quiet` one never says that it loads."""
         self._abandon()
         self._request = request = threading.Event()
@@ -99,17 +97,13 @@ class Pane(Widget):
                     self.rows.reset()
                 self._say(Status("unavailable", why))
 
-        def start() -> None:
-            if request is self._request:
-                in_thread(self, lambda: work(request), done, failed)
-
         def slow() -> None:
             if request is self._request:
                 self._say(Status("loading"))
 
         if not quiet:
-            self.set_timer(_PATIENCE, slow) if self.rows.items else slow()
-        self.set_timer(delay, start) if delay else start()
+            self.set_timer(_PATIENCE, slow)
+        in_thread(self, lambda: work(request), done, failed)
 
     def draw(self, key: str | None = None) -> None:
         """Shows the feed as it is now, and selects `key` if one is given."""
@@ -118,7 +112,7 @@ class Pane(Widget):
         self._say(self.feed.status())
 
     def tick(self) -> None:
-        if not self._request and self.region:
+        if not self.busy and self.region:
             self.feed.tick()
 
     def retry(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
+import msgspec
 from textual.binding import Binding, BindingType
 
 from pisub import history
@@ -29,8 +30,18 @@ class RecordScreen(Reader):
             yield record.text.strip("\n") + "\n", ""
         for call in record.calls:
             yield f"↳ {call.name}", "magenta bold"
-            yield f"{call.arguments}\n", "magenta"
+            yield f"{_spelled_out(call.arguments)}\n", "magenta"
             if call.result:
                 yield f"{call.result}\n", ""
         if record.role == "tool":
             yield record.text, ""
+
+
+def _spelled_out(arguments: str) -> str:
+    """A line for each argument, with real line breaks in a script or a file's text."""
+    try:
+        named = msgspec.json.decode(arguments, type=dict[str, object])
+    except (ValueError, RecursionError):
+        return arguments
+    texts = (value if isinstance(value, str) else msgspec.json.encode(value).decode() for value in named.values())
+    return "\n".join(f"{name}: {text}" for name, text in zip(named, texts, strict=True))

@@ -7,7 +7,7 @@ from pisub.figures import usage_line
 from pisub.runs.summary import next_steps, status_line, style_of
 from pisub.runs.waiting import get_run
 from pisub.store import RunFolder, inbox
-from pisub.text import one_line
+from pisub.text import one_line, visible
 from pisub.ui.lines import Span
 
 _DIFF_STYLES = (
@@ -67,7 +67,7 @@ def diff(run_id: str) -> Iterator[Span]:
         for line in patch.removesuffix("\n").split("\n"):
             in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff --git "))
             styles = _DIFF_STYLES[2:] if in_hunk else _DIFF_STYLES
-            yield line, next((names for start, names in styles if line.startswith(start)), "")
+            yield visible(line), next((names for start, names in styles if line.startswith(start)), "")
 
 
 def live_map(run_id: str) -> Iterator[Span]:

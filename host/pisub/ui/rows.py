@@ -8,12 +8,12 @@ from typing import ClassVar
 from rich.style import Style
 from textual.binding import Binding, BindingType
 from textual.events import Click, MouseScrollDown, MouseScrollUp
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from pisub.ui.feed import Feed
-from pisub.ui.lines import Item, Line, strip
+from pisub.ui.lines import Item, Line, fit, strip
 
 _SELECTED = {True: Style(bgcolor="#273247"), False: Style(bgcolor="#1c212c")}
 
@@ -127,17 +127,23 @@ class Rows(ScrollView, can_focus=True):
             self.lay_out()
             self.go_to_end(1) if self.feed.following else self._reveal()
 
-    def render_line(self, y: int) -> Strip:
-        base, width = self.rich_style, self.size.width
-        index = bisect_right(self._tops, y := y + self.scroll_offset.y) - 1
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """In place of `render_line`, whose way through Textual's borders and padding takes most of a frame."""
+        base, top = self.rich_style, self.scroll_offset.y
+        strips = [self._line(top + y, base).crop_extend(crop.x, crop.right, base) for y in crop.line_range]
+        for line_filter in self.get_line_filters() if self.app.no_color else ():
+            strips = [each.apply_filter(line_filter, self.background_colors[1]) for each in strips]
+        return strips
+
+    def _line(self, y: int, base: Style) -> Strip:
+        index, edge = bisect_right(self._tops, y) - 1, (" ", "")
         if index >= len(self.items):
-            line = self.placeholder[y] if not self.items and y < len(self.placeholder) else ()
-            return strip([(" ", ""), *line], base).adjust_cell_length(width, base)
-        item, edge = self.items[index], (" ", "")
-        if item.key is not None and item.key == self.key:
-            active = self.parent is not None and getattr(self.parent.parent, "has_focus_within", False)
-            base, edge = base + _SELECTED[active], ("▌", "blue" if active else "faint")
-        return strip([edge, *item.lines[y - self._tops[index]]], base).adjust_cell_length(width, base)
+            return strip([edge, *(self.placeholder[y] if not self.items and y < len(self.placeholder) else ())], base)
+        if (item := self.items[index]).key is None or item.key != self.key:
+            return strip([edge, *item.lines[y - self._tops[index]]], base)
+        active = self.parent is not None and getattr(self.parent.parent, "has_focus_within", False)
+        line = fit([("▌", "blue" if active else "faint"), *item.lines[y - self._tops[index]]], self._room + 2)
+        return strip(line, base + _SELECTED[active])
 
     def _span(self, key: str) -> tuple[int, int]:
         return self._tops[self._places[key]], self._tops[self._places[key] + 1]

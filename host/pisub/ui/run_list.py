@@ -33,6 +33,11 @@ class RunList(Feed):
     def run(self) -> Run | None:
         return next((each for run in self.page.runs for each in run.walk() if each.id == self.pane.rows.key), None)
 
+    @property
+    def settled(self) -> bool:
+        """Whether the page in view is the one that was last asked for."""
+        return not self._goal
+
     def load(self) -> None:
         self._read(None, quiet=False)
 
@@ -67,7 +72,7 @@ class RunList(Feed):
         )
 
     def selected(self, key: str | None) -> None:
-        if not self._goal:
+        if self.settled:
             self.move(run=key)
             self._changed()
 
@@ -75,9 +80,9 @@ class RunList(Feed):
         self._chosen()
 
     def beyond(self, direction: int) -> None:
-        if not self._goal and direction > 0 and self.page.next:
+        if self.settled and direction > 0 and self.page.next:
             self._turn(-1, pages=(*self.place.pages, self.page.next))
-        elif not self._goal and direction < 0 and self.place.pages:
+        elif self.settled and direction < 0 and self.place.pages:
             self._turn(1, pages=self.place.pages[:-1])
 
     def jump(self, direction: int) -> bool:

@@ -12,10 +12,11 @@ from pisub.runs.listing import read_all_tasks
 from pisub.store import Run
 from pisub.ui import actions
 from pisub.ui.detail import TABS, Detail
+from pisub.ui.fields import Box
 from pisub.ui.memory import Memory
 from pisub.ui.pane import Pane, in_thread
 from pisub.ui.run_list import RunList
-from pisub.ui.view import Box, SplitView
+from pisub.ui.view import SplitView
 
 
 class RunsView(SplitView):
@@ -35,7 +36,8 @@ class RunsView(SplitView):
     def __init__(self, memory: Memory) -> None:
         super().__init__(id="runs")
         self._memory = memory
-        self.pane, self.list = Pane(), RunList(memory, self.show_side, self.read)
+        self._seen: object = None
+        self.pane, self.list = Pane(), RunList(memory, self.show_side_soon, self.read)
         self.box = Box(self.list.place.filter, "/ Filter by task, state:, profile: or project:", self.pane)
         self.side = self.detail = Detail(memory)
 
@@ -57,8 +59,12 @@ class RunsView(SplitView):
     def show_side(self) -> None:
         if self.reading and not self.run:
             self.action_back()
-        self.detail.show(self.run if self.side_in_view else None, self.list.place.tab)
-        self.pane.rows.lay_out()
+        run = self.run if self.side_in_view else None
+        self.detail.show(run, self.list.place.tab)
+        if (seen := (run.id, run.ended) if run else None) != self._seen:
+            self._seen = seen
+            if run and sum(self._memory.mark(each, unread=False) for each in run.walk()):
+                self.pane.rows.lay_out()
         self.post_message(self.Changed())
 
     def hints(self) -> dict[str, str]:

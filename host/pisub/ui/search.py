@@ -19,13 +19,13 @@ from pisub.ui import filters
 from pisub.ui.bar import Bar
 from pisub.ui.conversation import Conversation
 from pisub.ui.feed import Feed, Status, index_status
+from pisub.ui.fields import Box
 from pisub.ui.lines import Item, Line, Span, clock, dotted, fit, spread
 from pisub.ui.memory import Memory
 from pisub.ui.pane import Pane
-from pisub.ui.view import Box, SplitView
+from pisub.ui.view import SplitView
 
 _PAGE = 20
-_SETTLE = 0.25  # no journal is read for a hit that the next key replaces
 
 
 class Found(NamedTuple):
@@ -130,7 +130,7 @@ class SearchView(SplitView):
     def __init__(self, memory: Memory) -> None:
         super().__init__(id="search")
         self._memory = memory
-        self.pane, self.results = Pane(), Results(memory.now.query, self.show_side, self.read)
+        self.pane, self.results = Pane(), Results(memory.now.query, self.show_side_soon, self.read)
         self.box = Box(self.results.query, "/ Search all history. Also agent:, role:, project:, since:", self.pane)
         self._heading, self.reader = Bar(classes="tabs"), Pane()
         self.side = Vertical(self._heading, self.reader, classes="side")
@@ -156,8 +156,8 @@ class SearchView(SplitView):
             return
         self._open = key
         if entry:
-            ref, delay = entry.ref if isinstance(entry, Hit) else None, 0 if self.reading else _SETTLE
-            self.reader.open(Conversation(entry.agent, entry.session_id, self._memory, ref, delay))
+            ref = entry.ref if isinstance(entry, Hit) else None
+            self.reader.open(Conversation(entry.agent, entry.session_id, self._memory, ref))
             self._heading.show(dotted((entry.agent, "blue"), (entry.title or entry.session_id, "bold")))
         else:
             self.reader.open(Feed())

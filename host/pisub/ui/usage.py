@@ -108,7 +108,7 @@ class UsageView(View):
         yield self.pane
 
     def enter(self) -> None:
-        self.pane.open(self._spending)
+        self._spending.load() if self.pane.feed is self._spending else self.pane.open(self._spending)
         self.screen.set_focus(self.pane.rows)
 
     def hints(self) -> dict[str, str]:

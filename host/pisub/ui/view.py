@@ -5,31 +5,14 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.events import DescendantFocus
 from textual.message import Message
+from textual.timer import Timer
 from textual.widget import Widget
-from textual.widgets import Input
 
+from pisub.ui.fields import Box
 from pisub.ui.pane import Pane
 
 WIDE = 110
-
-
-class Box(Input):
-    """A line to type in. The arrow keys move in the list below it."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down", "rows('step(1)')"),
-        Binding("up", "rows('step(-1)')"),
-        Binding("pagedown", "rows('leap(1)')"),
-        Binding("pageup", "rows('leap(-1)')"),
-    ]
-
-    def __init__(self, value: str, placeholder: str, pane: Pane) -> None:
-        super().__init__(value, placeholder, compact=True)
-        self.cursor_blink = False
-        self._pane = pane
-
-    async def action_rows(self, action: str) -> None:
-        await self._pane.rows.run_action(action)
+_MOVING, _TYPING = 0.05, 0.25
 
 
 class View(Widget):
@@ -51,6 +34,7 @@ class SplitView(View):
     box: Box
     pane: Pane
     side: Widget
+    _pending: Timer | None = None
 
     @property
     def reading(self) -> bool:
@@ -62,6 +46,12 @@ class SplitView(View):
 
     def show_side(self) -> None:
         """Brings the side up to date with the selection."""
+
+    def show_side_soon(self) -> None:
+        """The list is drawn first, and nothing is read for a selection that the next key replaces."""
+        if self._pending:
+            self._pending.stop()
+        self._pending = self.set_timer(_TYPING if self.box.has_focus else _MOVING, self.show_side)
 
     def read(self) -> None:
         if self.pane.rows.key is not None:

@@ -1,0 +1,45 @@
+"""Places to type in. Their cursors do not blink, since that would be a redraw."""
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.events import Key
+from textual.widget import Widget
+from textual.widgets import Input
+
+from pisub.ui.pane import Pane
+
+
+async def keep_order(field: Widget, event: Key) -> None:
+    """Runs a field's own binding at once. Textual would first insert the letters that came with it in one burst."""
+    bound = None if event.is_printable else field.screen.active_bindings.get(event.key)
+    if bound and bound.node is field and await field.app.run_action(bound.binding.action, field):
+        event.stop()
+        event.prevent_default()
+
+
+class Field(Input):
+    def __init__(self, value: str, placeholder: str = "") -> None:
+        super().__init__(value, placeholder, compact=True)
+        self.cursor_blink = False
+
+    async def on_key(self, event: Key) -> None:
+        await keep_order(self, event)
+
+
+class Box(Field):
+    """The arrow keys move in the list below it."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down", "rows('step(1)')"),
+        Binding("up", "rows('step(-1)')"),
+        Binding("pagedown", "rows('leap(1)')"),
+        Binding("pageup", "rows('leap(-1)')"),
+    ]
+
+    def __init__(self, value: str, placeholder: str, pane: Pane) -> None:
+        super().__init__(value, placeholder)
+        self._pane = pane
+
+    async def action_rows(self, action: str) -> None:
+        await self._pane.rows.run_action(action)
