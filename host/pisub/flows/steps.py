@@ -96,11 +96,11 @@ class Resolver:
     def _options_for(self, spec: StepSpec, turn: int | None, schema: Path | str | None) -> Options:
         launch = self._cast.choose(self._options, spec.options.get("agent"), self._profiles[spec.profile], turn)
         given = {name: getattr(launch, name) for name in _STEP_DEFAULTS}
-        if launch.land == "review":  # it overrules a profile that may land its own work
-            given["land"] = "review"
         if {"fork", "handoff"} & spec.options.keys():
             given |= {"fork": None, "handoff": None}
         given |= spec.options | {"access": self._access(spec)}
+        if launch.land == "review":  # it overrules a step or a profile that would land its own work
+            given["land"] = "review"
         given["cwd"] = self._cwd / os.path.expanduser(spec.options.get("cwd", "."))
         if "output" in given:
             given["output"] = self._cwd / os.path.expanduser(given["output"])

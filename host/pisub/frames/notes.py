@@ -23,6 +23,13 @@ def repair(problem: str) -> str:
     return framed(f"Your final message does not match the JSON Schema: {problem}\nReply with the corrected JSON alone.")
 
 
+def failed_check(command: str, exit_code: int, output: str) -> str:
+    return framed(
+        f"After your final message the host ran `{command}`, which exited with {exit_code}. Find the cause and fix it, "
+        f"without weakening the check. Its output ends:\n\n{output}"
+    )
+
+
 def handover(agent: str, conversation: Sequence[Text], size: int) -> str:
     """Another session's visible text, in at most about `size` bytes."""
     turns = []

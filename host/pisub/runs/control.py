@@ -150,6 +150,10 @@ def _give_up(folder: RunFolder) -> None:
         if run.state in ("waiting", "lost"):
             each = RunFolder(run.id)
             inbox.stamp(each, inbox.messages(each, "waiting", "delivered"), "closed")
+            if run.worktree and run.state == "waiting":
+                from pisub.runs.landing import dropped_if_empty
+
+                run = replace(run, worktree=dropped_if_empty(run.worktree))
             each.save(replace(run, state="stopped", error="It was stopped.", question=None, ended=time.time()))
             log(each, [Changed("stopped")])
     if folder.id == folder.root.id:

@@ -45,6 +45,14 @@ def land_worktree(worktree: Worktree, record: Callable[[Worktree], None] = lambd
     return landed
 
 
+def dropped_if_empty(worktree: Worktree) -> Worktree:
+    """Removes a worktree that was kept only so that its child could go on."""
+    if not _is_unlanded(worktree) or worktrees.commit(worktree, "The work of a stopped pisub run."):
+        return worktree
+    worktrees.remove(worktree)
+    return replace(worktree, status="empty")
+
+
 def retargeted(worktree: Worktree) -> Worktree:
     """A copy of another run's worktree that is gone belongs to that run's new one, or else to its repository."""
     origin = Path(worktree.repository)

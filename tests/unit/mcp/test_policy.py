@@ -57,7 +57,6 @@ def test_a_launch_past_the_policy_is_refused_and_starts_nothing(user, profile, o
         ("", 'cwd = "../other"', "parents.folders"),
         ('cwd = "../other"', "", "parents.folders"),
         ("", 'output = "out.txt"', "only the command line"),
-        ("", 'worktree = true\nland = "auto"', "parents.auto_land"),
     ],
 )
 def test_a_workflow_is_held_to_the_policy_in_every_step(user, top, step, cause):
@@ -66,6 +65,15 @@ def test_a_workflow_is_held_to_the_policy_in_every_step(user, top, step, cause):
     user.write(user.config_dir / "prompts/mine.toml", f"{top}\n{steps}{step}\n")
     with pytest.raises(PisubError, match=cause):
         Policy(user.project).approved(partial(flows.plan_flow, "mine", []), Options())
+
+
+def test_a_step_cannot_land_by_itself(user):
+    step = f"[[steps]]\nprofile = 'worker'\ntask = '''{WRITE}'''\nworktree = true\nland = 'auto'\n"
+    user.write(user.config_dir / "prompts/mine.toml", step)
+    planned = Policy(user.project).approved(partial(flows.plan_flow, "mine", []), Options())
+    (run,) = pisub.wait(planned.start().id)
+    assert run.children[0].worktree.status == "unlanded"
+    assert not user.git("status", "--porcelain")
 
 
 def test_the_writers_of_a_workflow_stay_out_of_the_users_files(user):

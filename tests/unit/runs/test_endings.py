@@ -133,6 +133,12 @@ def test_the_host_runs_the_verify_command(home, echo):
     assert echo.run({"say": "ok"}, args=["--verify", "test -f README.md"])["verification"]["exit_code"] == 0
 
 
+def test_a_resume_shows_the_child_why_its_check_failed(home, echo):
+    echo.run({"say": "done"}, args=["--verify", "echo $((6 * 7)) failed; test -e fixed"], code=1)
+    home.write("fixed", "")
+    assert "42 failed" in home.json("resume", "last")["output"]
+
+
 def test_the_timeout_covers_the_verify_command(echo):
     run = echo.run({"say": "done"}, args=["--verify", "sleep 1000", "--timeout", "4s"], code=124)
     assert run["output"] == "done"

@@ -24,8 +24,10 @@ def test_a_question_holds_no_process_and_goes_on_in_the_same_session(home, echo)
 
 
 def test_a_waiting_run_can_be_stopped(home, echo):
-    echo.run({"say": "QUESTION: Which one?"}, code=3)
-    assert home.json("stop", "last")["state"] == "stopped"
+    echo.run({"say": "QUESTION: Which one?"}, profile="worker", args=["--worktree"], code=3)
+    run = home.json("stop", "last")
+    assert (run["state"], run["worktree"]["status"]) == ("stopped", "empty")
+    assert len(home.git("worktree", "list").splitlines()) == 1
 
 
 def test_messages_reach_a_running_child_once_and_in_order(home, echo):

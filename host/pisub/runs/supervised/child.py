@@ -34,12 +34,17 @@ class Child:
         attempts = tracked.run.attempts
         self._route = route or (attempts[-1].route if attempts else self._job.routes[0])
         self._fallbacks = [each for each in self._job.routes[1:] if each != self._route]
+        check = tracked.run.verification
+        self._note = (
+            frames.failed_check(check.command, check.exit_code, check.output) if check and check.exit_code else ""
+        )
 
     async def turn(self, cwd: Path) -> Outcome:
         attempts = self._tracked.run.attempts
         reason: Reason = "start" if not attempts else "message" if attempts[-1].state == "waiting" else "resume"
         grants.withdraw_intent(self._tracked.folder)  # an earlier turn's was about earlier work
-        outcome = await self._with_fallbacks(cwd, reason)
+        note, self._note = self._note, ""
+        outcome = await self._with_fallbacks(cwd, reason, note)
         if self._job.schema and outcome.state == "succeeded":
             outcome, problem = _conformed(outcome, self._job.schema)
             if problem:
