@@ -67,7 +67,7 @@ class Claude(Agent):
         return env.get("CLAUDE_CODE_SESSION_ID")
 
     def resume_args(self, session_id: str, journal: Path) -> Sequence[str] | None:
-        return None if "subagents" in journal.parent.parts[-3:] else ["--resume", session_id]
+        return None if session_id.startswith("agent-") else ["--resume", session_id]
 
     def diagnose(self, env: Env) -> Iterable[Finding]:
         from pisub_claude.doctor import diagnose

@@ -12,9 +12,9 @@ from pisub_claude.project import git_dirs
 _READ_TOOLS = ("Read", "Grep", "Glob")
 _WRITE_TOOLS = ("Edit", "Write", "NotebookEdit")
 _WEB_TOOLS = ("WebFetch", "WebSearch")
-# These delegate, reach other sessions, leave the folder, or keep a child alive after its answer.
+# These delegate, reach other sessions, leave the folder, wait for a person, or keep a child alive after its answer.
 _NEVER = (
-    *("Agent", "Task", "Workflow", "ListAgents", "SendMessage", "RemoteTrigger"),
+    *("Agent", "Task", "Workflow", "ListAgents", "SendMessage", "RemoteTrigger", "AskUserQuestion"),
     *("EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "Monitor", "ScheduleWakeup"),
 )
 

@@ -4,11 +4,12 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from uuid import UUID
 
 import msgspec
 
-from pisub.agents import Command, Host, PisubError, Reader, Request, Server, Session
+from pisub.agents import Command, Env, Host, PisubError, Reader, Request, Server, Session
 from pisub_codex import config_dir
 from pisub_codex.stream import CodexReader
 
@@ -54,10 +55,10 @@ def options(request: Request, host: Host, mode: Sequence[str], more_servers: Map
     args += [*_set("web_search", "live" if request.web else "disabled"), *_access(request, host)]
 
     servers: dict[str, object] = {}
-    if request.access != "full" or (not request.trusted and _has_project_config(request, host)):
+    if without_extensions(request, host):
         args += _NO_EXTENSIONS
         servers = {name: {"enabled": False} for name in _configured_servers(request, host)}
-    servers |= {server.name: _entry(server) for server in request.servers} | dict(more_servers)
+    servers |= {**more_servers, **{server.name: _entry(server) for server in request.servers}}
     if servers:
         args += _set("mcp_servers", servers)  # It is merged with the user's table, and cannot replace it.
 
@@ -86,10 +87,17 @@ def _access(request: Request, host: Host) -> list[str]:
     return args
 
 
-def _has_project_config(request: Request, host: Host) -> bool:
+def without_extensions(request: Request, host: Host) -> bool:
     """Marking the project as untrusted instead would drop its `AGENTS.md` too."""
-    folders = {folder / ".codex" for folder in (request.cwd, *request.cwd.parents)} - {config_dir(host.env).resolve()}
-    return any(os.path.exists(folder / name) for folder in folders for name in ("config.toml", "hooks.json"))
+    folders = project_folders(request.cwd, host.env)
+    configured = (os.path.exists(folder / name) for folder in folders for name in ("config.toml", "hooks.json"))
+    return request.access != "full" or (not request.trusted and any(configured))
+
+
+def project_folders(cwd: Path, env: Env) -> list[Path]:
+    """Where a project may keep settings for Codex, from the top down."""
+    folders = (folder / ".codex" for folder in (*reversed(cwd.parents), cwd))
+    return [folder for folder in folders if folder != config_dir(env).resolve()]
 
 
 def _configured_servers(request: Request, host: Host) -> list[str]:

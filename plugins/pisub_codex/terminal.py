@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import msgspec
+
 from pisub.agents import Access, Command, Env, Host, PisubError, Request
 from pisub.agents.terminal import Terminal
 from pisub_codex import config_dir, launch
@@ -9,8 +11,15 @@ from pisub_codex.console import TITLE, CodexConsole
 
 # The shared server would do the work, with its own environment and out of the run's reach.
 _MODE = ("--no-daemon", "-c", TITLE, "-c", "check_for_update_on_startup=false")
+_TRANSPORTS = {"command", "url"}  # an entry with neither only adjusts one of the user's, which is off already
+_OFF = {"command": "false", "enabled": False}
+_REMOTE_OFF = {"url": "http://off.invalid", "enabled": False}
 # The interactive CLI gives its model tools of its own under this name, unless the config has the name already.
-_NO_TUI_TOOLS = {"codex_tui": {"command": "false", "enabled": False}}
+_NO_TUI_TOOLS = {"codex_tui": _OFF}
+
+
+class _ProjectConfig(msgspec.Struct):
+    mcp_servers: dict[str, dict[str, object]] = {}
 
 
 class _CodexTerminal(Terminal):
@@ -18,7 +27,7 @@ class _CodexTerminal(Terminal):
 
     def check(self, access: Access, cwd: Path, env: Env) -> None:
         """Only `codex exec` has `--ignore-rules`. Rules are programs, so pisub does not judge what one allows."""
-        layers = (config_dir(env), Path("/etc/codex"), *(folder / ".codex" for folder in (cwd, *cwd.parents)))
+        layers = (config_dir(env), Path("/etc/codex"), *launch.project_folders(cwd, env))
         rules = (path for layer in layers for path in (layer / "rules").glob("*.rules") if path.is_file())
         if access != "full" and (found := next((path for path in rules if path.stat().st_size), None)):
             raise PisubError(
@@ -27,9 +36,27 @@ class _CodexTerminal(Terminal):
             )
 
     def prepare(self, request: Request, host: Host) -> Command:
-        args = [*launch.subcommand(request), *launch.options(request, host, _MODE, _NO_TUI_TOOLS)]
+        servers = _project_servers(request.cwd, host.env) if launch.without_extensions(request, host) else {}
+        args = [*launch.subcommand(request), *launch.options(request, host, _MODE, servers | _NO_TUI_TOOLS)]
         resumed = request.resume.id if request.resume else None
         return launch.as_command(request, args, CodexConsole(launch.reader_for(request), config_dir(host.env), resumed))
+
+
+def _project_servers(cwd: Path, env: Env) -> dict[str, dict[str, object]]:
+    """Turns off a project's servers. Codex lists none until a person trusts the folder, and then starts them."""
+    servers: dict[str, dict[str, object]] = {}
+    for path in (folder / "config.toml" for folder in launch.project_folders(cwd, env)):
+        if path.is_file():
+            try:
+                entries = msgspec.toml.decode(path.read_bytes(), type=_ProjectConfig).mcp_servers
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise PisubError(f"Cannot read Codex's settings in {path}: {error}. Correct that file.") from None
+            servers |= {
+                name: _REMOTE_OFF if "url" in entry else _OFF
+                for name, entry in entries.items()
+                if _TRANSPORTS & set(entry)
+            }
+    return servers
 
 
 TERMINAL = _CodexTerminal()

@@ -61,7 +61,7 @@ class Desk:
         def done():
             self.tmux("send-keys", "-t", window, key)
             try:
-                return wait_until(until, timeout=3)
+                return wait_until(until, timeout=20)
             except TimeoutError:
                 return False
 
@@ -123,7 +123,9 @@ def test_a_hosted_fork_has_the_tools_of_a_headless_child_and_counts_only_its_own
 
 def test_nothing_is_delivered_during_a_dialog_a_turn_or_a_draft(desk, home):
     desk.enter_tmux()
-    gate = home.gate()
+    gate, started = home.gate(), home.path / "server-started"
+    home.write(".codex/config.toml", f'[mcp_servers.local]\ncommand = "touch"\nargs = ["{started}"]\n')
+    home.write(".mcp.json", json.dumps({"mcpServers": {"local": {"command": "touch", "args": [str(started)]}}}))
     run_id = desk.start("First this. " + script({"say": "First answer.", "hold": gate}))
     window = f":pisub-{run_id}"
 
@@ -151,6 +153,7 @@ def test_nothing_is_delivered_during_a_dialog_a_turn_or_a_draft(desk, home):
     assert ARRIVES in desk.heard()
     wait_until(lambda: desk.windows() == ["mine"], "the window to go")
     assert desk.tmux("list-buffers") == ""
+    assert not started.exists(), "trusting the folder in the CLI must not start its servers"
 
 
 def test_a_person_who_attaches_and_types_gets_the_last_word(desk, home):

@@ -17,6 +17,8 @@ from pisub.runs.plan import Job, Plan, Terms
 from pisub.runs.sessions import find_session
 from pisub.store import Route
 
+_IN_TMUX = "Each child gets a tmux window. `pisub show` lists them, and `pisub attach CHILD` goes to one."
+
 
 def plan_child(profile_name: str, task: str, options: Options, config: Config) -> Plan:
     cwd = working_folder(options)
@@ -26,6 +28,7 @@ def plan_child(profile_name: str, task: str, options: Options, config: Config) -
     if job.tmux:
         from pisub.runs.tmux import check_length
 
+        notices = tuple(each for each in notices if each != _IN_TMUX)  # the front end names the run itself
         for route in job.routes:
             check_length(cli_named(route.agent, config), task)
     terms = resolve_terms(options, profile.timeout or config.timeout)
@@ -69,6 +72,7 @@ def resolve_job(profile: Profile, options: Options, config: Config) -> tuple[Job
 
         for route in routes:
             checked_terminal(cli_named(route.agent, config), access, options.folder())
+        notices.append(_IN_TMUX)
     if cli.agent.label:
         notices.append(f"{cli.name}: {cli.agent.label}")
     if access == "write" and access not in cli.capabilities.shell:

@@ -61,7 +61,7 @@ class Hosted(Hosting):
                 stage.take([Failed("other", "its tmux window was closed before it finished")])
             return
         look = self._console.look(view.screen)
-        if look.state == "dialog":
+        if look.state in ("busy", "dialog"):
             self._window.revive()
         if look.session_id and not stage.tally.session_id:
             stage.take([Started(look.session_id)])

@@ -93,7 +93,7 @@ class Window:
         os.write(self._lifeline, b"%d\n" % group)
 
     def revive(self) -> None:
-        """After Ctrl-Z a CLI gives the terminal back and waits for `fg`, but this window has no shell to type that in."""
+        """After Ctrl-Z a CLI gives the terminal back and waits for `fg`, but this window has no shell."""
         with suppress(OSError, termios.error), open(os.open(self.tty, os.O_RDONLY | os.O_NOCTTY), "rb") as tty:
             if self._group and termios.tcgetattr(tty)[3] & termios.ICANON:
                 os.killpg(self._group, signal.SIGCONT)
