@@ -1,6 +1,7 @@
 """Lists, searches and idles through a running `pisub serve`: `python -m bench.web`."""
 
 import argparse
+import statistics
 import time
 from contextlib import ExitStack
 from functools import partial
@@ -15,6 +16,13 @@ from bench.supervision import copy_runs
 from pisub.testing import Home, script
 
 SIZES = (10, 10_000)
+TYPE = """(query) => new Promise((resolve) => {
+    const [field, began] = [document.querySelector("aside input"), performance.now()];
+    new MutationObserver((seen) => seen.some((each) => each.addedNodes.length) && resolve(performance.now() - began))
+        .observe(document.querySelector(".rows"), {childList: true});
+    field.value = query;
+    field.dispatchEvent(new Event("input"));
+})"""
 
 
 def requests(homes, servers, rounds):
@@ -54,6 +62,16 @@ def first_rows(browser, served):
         return page.evaluate("() => window.shown") / 1000
 
 
+def keystroke(browser, served):
+    """The median time from a key in the search field to the rows of its results."""
+    with browser.new_context(**PHONE) as context:
+        page = context.new_page()
+        page.goto(served.link)
+        page.get_by_role("link", name="Search").tap()
+        page.wait_for_selector("h3")
+        return statistics.median(page.evaluate(TYPE, query) for query in QUERIES) / 1000
+
+
 def idle_share(browser, served, seconds):
     """The server's share of a core while the page shows the newest run's conversation."""
     with browser.new_context(**PHONE) as context:
@@ -82,6 +100,7 @@ def pages(homes, servers, idle):
     with chromium() as browser:
         best = [min(first_rows(browser, served) for _ in range(5)) for served in servers]
         yield ["From opening the link to the first runs, best of 5", *map(ms, best)]
+        yield ["From a key to its search results", *(ms(keystroke(browser, served)) for served in servers)]
         yield [f"Idle with a page open, over {idle} s", *(idle_share(browser, served, idle) for served in servers)]
         pairs = zip(homes, servers, strict=True)
         yield ["The same beside a silent child", *(idle_beside_a_child(browser, *pair, idle) for pair in pairs)]

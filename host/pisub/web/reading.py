@@ -1,6 +1,7 @@
 """What the token allows. The policy decides whose runs and history these are."""
 
 import asyncio
+import hashlib
 import time
 from functools import partial
 
@@ -8,18 +9,21 @@ from msgspec.structs import replace
 
 from pisub import flows, history
 from pisub.agents import Role
+from pisub.places import state_dir
 from pisub.profiles import list_profiles
 from pisub.registry import all_clis
+from pisub.runs.digests import stamp
 from pisub.runs.landing import diff_run
-from pisub.runs.listing import list_runs
+from pisub.runs.listing import fingerprint, list_runs
 from pisub.text import head_and_tail, one_line
-from pisub.web import changes as signs
 from pisub.web.endpoint import Visit
 from pisub.web.patches import Changes, split_patch
 from pisub.web.views import Detail, detail_of, row_of
 
 _RUNS, _RECORDS, _HITS = 30, 40, 20
 _PREVIEW, _LONGEST_RECORD = 2_000, 500_000
+_LOOK_EVERY = 0.5  # which also keeps a busy child from making a phone fetch more often
+_LONGEST_WAIT = 25  # proxies give up on a silent request after 30 s or more
 
 
 def about(visit: Visit) -> object:
@@ -29,10 +33,10 @@ def about(visit: Visit) -> object:
 
 async def changes(visit: Visit, seen: str = "") -> object:
     """Answers once the stamp is no longer `seen`, or after a while with the same one."""
-    now, end = seen or signs.stamp(), time.monotonic() + signs.LONGEST_WAIT
+    now, end = seen or _stamp(), time.monotonic() + _LONGEST_WAIT
     while now == seen and time.monotonic() < end and not visit.over.is_set():
-        await asyncio.sleep(signs.LOOK_EVERY)
-        now = signs.stamp()
+        await asyncio.sleep(_LOOK_EVERY)
+        now = _stamp()
     return {"stamp": now, "time": time.time()}
 
 
@@ -79,9 +83,10 @@ def record(visit: Visit, ref: str) -> history.Record:
 
 
 def choices(visit: Visit) -> object:
-    """What the launch form offers."""
+    """What the launch form offers. A page has no conversation for a profile to fork."""
     policy = visit.policy
-    profiles = [each for each in list_profiles(policy.cwd, policy.config).profiles if not each.needs_trust]
+    known = list_profiles(policy.cwd, policy.config).profiles
+    profiles = [each for each in known if not each.needs_trust and each.context != "fork"]
     return {
         "profiles": [{"name": p.name, "about": one_line(p.description, 300), "access": p.access} for p in profiles],
         "workflows": [
@@ -91,6 +96,12 @@ def choices(visit: Visit) -> object:
         "agents": [cli.name for cli in all_clis(policy.config) if cli.program],
         "worktree": policy.rules.worktree,
     }
+
+
+def _stamp() -> str:
+    """A run that is over changes only by a landing or a discard, and both take its worktree away."""
+    signs = fingerprint(()), stamp(str(state_dir() / "worktrees"))
+    return hashlib.sha256(repr(signs).encode()).hexdigest()[:16]
 
 
 def _history_folder(visit: Visit) -> str | None:

@@ -33,7 +33,12 @@ function ask(title, content, label, { kind = "primary", accept = () => {} } = {}
 
 /** Whether this device may act, after pairing it if need be. */
 async function paired() {
-  if (server.paired) return true;
+  server.paired ||= (await get("about")).paired || (await pairByPin()); // another tab may have paired
+  dispatchEvent(new Event("paired"));
+  return server.paired;
+}
+
+async function pairByPin() {
   await post("pin");
   const properties = { ariaLabel: "PIN", inputMode: "numeric", autocomplete: "one-time-code", required: true };
   const field = el("input.pin", { ...properties, pattern: "\\s*(\\d\\s*){6}", title: "Six digits" });
@@ -50,9 +55,7 @@ async function paired() {
     }
   }
 
-  server.paired = await ask("Pair this device", [help, field], "Pair", { accept });
-  dispatchEvent(new Event("paired"));
-  return server.paired;
+  return ask("Pair this device", [help, field], "Pair", { accept });
 }
 
 /** Does something to a run. Whether or not it worked, the run may no longer be as it is shown. */

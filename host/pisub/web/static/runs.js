@@ -48,22 +48,12 @@ function paged(box, signal, fetchPage, draw, options) {
   follow(box, signal, load, options);
 }
 
-/** Calls `show` now, and whenever typing in `field` pauses. */
-function asYouType(field, show) {
-  let timer;
-  field.oninput = () => {
-    clearTimeout(timer);
-    timer = setTimeout(show, 60);
-  };
-  show();
-}
-
 function runsPane() {
   const filter = el("input", { type: "search", placeholder: "Filter by task", ariaLabel: "Filter by task" });
   const box = el(".scroll");
   const nextSignal = succession();
 
-  asYouType(filter, () => {
+  filter.oninput = () => {
     const [signal, text] = [nextSignal(), filter.value.trim()];
     const nothing = text ? "No task has this text." : "No runs in this project yet. Start one with New.";
     paged(box, signal, (cursor) => get("runs", { text, cursor }, signal), (pages) => {
@@ -72,6 +62,7 @@ function runsPane() {
       if (!text) document.title = `${waiting ? `(${waiting}) ` : ""}${server.project} · pisub`;
       return runs.length ? runs.map((run) => [runRow, run]) : [[empty, nothing]];
     });
-  });
+  };
+  filter.oninput();
   return el(".pane", el(".tools", filter), box);
 }

@@ -37,7 +37,7 @@ function sessionRow(session) {
 
 function searchPane() {
   const words = { type: "search", placeholder: 'Words or "a phrase"', ariaLabel: "Search history" };
-  const field = el("input", { ...words, autocapitalize: "off" });
+  const field = el("input", { ...words, autocapitalize: "off", oninput: show });
   const roles = { "": "All", user: "User", assistant: "Agent", tool: "Tools" };
   const options = Object.entries(roles).map(([value, label]) => el("option", { value }, label));
   const role = el("select", { ariaLabel: "Said by", onchange: show }, options);
@@ -67,7 +67,7 @@ function searchPane() {
   }
 
   const enter = () => {
-    asYouType(field, show);
+    show();
     field.focus();
   };
   return Object.assign(el(".pane", el(".tools", field, role), box), { enter });
