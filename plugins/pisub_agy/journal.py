@@ -13,6 +13,7 @@ from pisub_agy import FULL, stores
 from pisub_agy.stream import Tokens
 
 _TIMES = re.compile(r"(?:(?:Created|Completed) At: .*\n?)+")
+_INJECTED = ("SYSTEM_MESSAGE", "EPHEMERAL_MESSAGE", "CHECKPOINT")
 _OPEN, _CLOSE = "<USER_REQUEST>", "</USER_REQUEST>"
 
 
@@ -65,7 +66,7 @@ class AgyParser(Parser):
             yield from calls
             yield from self._replies(step, state, session_id, time)
         # Older releases name a result's type after its tool.
-        elif step.type != "SYSTEM_MESSAGE" and ((times := _TIMES.match(text)) or step.type == "GENERIC"):
+        elif step.type not in _INJECTED and ((times := _TIMES.match(text)) or step.type == "GENERIC"):
             call_id = self.unanswered.pop(0) if self.unanswered else None
             yield Text("tool", (text[times.end() if times else 0 :].strip(),), time, key, call_id)
 

@@ -27,6 +27,7 @@ _INJECTED = (
     "This session is being continued from a previous conversation",
 )
 _REMINDER, _REMINDER_END = "<system-reminder>", "</system-reminder>"
+_LEADING_REMINDERS = rf"(?s)(?:\s*+{_REMINDER}.*?{_REMINDER_END}\n{{0,2}})++"
 _BOOKKEEPING = frozenset({"summary", "file-history-snapshot"})  # the kinds that name no session
 
 
@@ -235,13 +236,10 @@ def parser(path: Path) -> Parser:
 
 def _without_reminders(text: str) -> str:
     """Claude Code puts its reminders before and after a text. One in the middle is part of what was said or read."""
-    if not text.startswith(_REMINDER) and not text.endswith((">", ">\n")):
+    if _REMINDER not in text[:40] and _REMINDER_END not in text[-40:]:
         return text
-    start, end = 0, len(text)
-    while text.startswith(_REMINDER, start) and (close := text.find(_REMINDER_END, start)) >= 0:
-        start = close + len(_REMINDER_END)
-        start += text.startswith("\n", start) + text.startswith("\n\n", start)
-    while text.endswith((_REMINDER_END, _REMINDER_END + "\n"), start, end):
+    start, end = leading.end() if (leading := re.match(_LEADING_REMINDERS, text)) else 0, len(text)
+    while text[max(start, end - 40) : end].rstrip().endswith(_REMINDER_END):
         if (opening := text.rfind(_REMINDER, start, end)) < 0:
             break
         end = opening - text.endswith("\n\n", start, opening)

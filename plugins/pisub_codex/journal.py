@@ -3,15 +3,20 @@
 Text comes from `response_item` records alone: `event_msg`, `compacted` and `task_complete` repeat it.
 """
 
+import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from operator import sub
 from pathlib import Path
 from typing import Any, ClassVar
 
-from msgspec import DecodeError, Raw, Struct, json
+from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
-from pisub.agents import About, Call, Item, Parser, Reply, Text, Usage
+from pisub.agents import About, Call, Item, Parser, Reply, Text
 from pisub.agents.journal import seconds
+from pisub_codex.tokens import Tokens
 
 _NOTHING = Raw(b"null")
 _INJECTED = (
@@ -24,19 +29,26 @@ _INJECTED = (
     "<subagent_notification>",
     "<recommended_plugins>",
     "<user_action>",
+    "Another language model started to solve this problem",
+    "You were originally given instructions from a user over one or more turns",
     "<skill>",
     "<image name=",
     "<image>",
     "</image>",
 )
+_IDE_CONTEXT, _IDE_REQUEST = "# Context from my IDE setup:", "## My request for Codex:\n"
+_SHELL = r"(?s)<user_shell_command>\s*<command>((?>.*?(?=</command>)))</command>\s*<result>(.*)</result>"
 _CALLS = frozenset({"function_call", "custom_tool_call", "local_shell_call"})
 _OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output", "local_shell_call_output"})
-_STATUS = re.compile(r"(?:(?:Chunk ID|Exit code|Wall time|Process|Original token|Total output|Script)\b.*\n)+Output:\n")
+_STATUS = re.compile(
+    r"(?:(?:Chunk ID|Exit code|Wall time|Duration|Process|Original token|Total output|Script)\b.*\n)+Output:\n"
+)
 _SILENT = re.compile(
     rb'\{"timestamp":"[^"]*+",(?:"ordinal":\d++,)?"type":"(?:turn_context"|token_usage_record"|world_state"|compacted"'
     rb'|event_msg","payload":\{"type":"(?:token_count|agent_|user_message|item_|exec_|task_complete)'
     rb'|response_item","payload":\{"type":"(?:reasoning|function_call|custom_tool_call))'
 ).match
+_ESCAPES = re.compile(r'(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+')
 _COPYING_PAUSE = 1.0
 
 
@@ -51,28 +63,9 @@ class _Wrapped(Struct, gc=False):
     content: str | None = None
 
 
-class _Tokens(Struct, gc=False, frozen=True):
-    input_tokens: int = 0
-    cached_input_tokens: int = 0
-    cache_write_input_tokens: int = 0
-    output_tokens: int = 0
-
-    def since(self, earlier: "_Tokens") -> "_Tokens":
-        return _Tokens(
-            self.input_tokens - earlier.input_tokens,
-            self.cached_input_tokens - earlier.cached_input_tokens,
-            self.cache_write_input_tokens - earlier.cache_write_input_tokens,
-            self.output_tokens - earlier.output_tokens,
-        )
-
-    def usage(self) -> Usage:
-        read, written = max(self.cached_input_tokens, 0), max(self.cache_write_input_tokens, 0)
-        return Usage(max(self.input_tokens - read - written, 0), read, written, self.output_tokens)
-
-
 class _Info(Struct, gc=False):
-    total_token_usage: _Tokens | None = None
-    last_token_usage: _Tokens | None = None
+    total_token_usage: Tokens | None = None
+    last_token_usage: Tokens | None = None
 
 
 class _Kinds(Struct, gc=False):
@@ -109,8 +102,8 @@ class _Payload(_Item, gc=False):
     history_base: _Base | None = None
     subagent_history_start_ordinal: int | None = None
     response_id: str | None = None
-    usage: _Tokens | None = None
-    thread_token_usage: _Tokens | None = None
+    usage: Tokens | None = None
+    thread_token_usage: Tokens | None = None
     info: _Info | None = None
 
 
@@ -131,7 +124,7 @@ class CodexParser(Parser):
     own_ordinal: int = 0
     copying: float | None = None
     """While an old fork repeats its parent's records under new times: the time of the last one."""
-    total: _Tokens | None = _Tokens()
+    total: Tokens | None = Tokens()
     """The last running total. It is not known at the start of a fork, where it includes the parent's."""
     counted: int = 0
     itemised: bool = False
@@ -209,7 +202,7 @@ class CodexParser(Parser):
         if total is None or total == earlier:
             return ()
         self.total = total
-        grown = earlier and total.since(earlier)
+        grown = earlier and Tokens(*map(sub, astuple(total), astuple(earlier)))
         if not grown or grown.input_tokens < 0 or grown.output_tokens < 0:  # the counter began again
             grown = info.last_token_usage or total
         if not grown.input_tokens and not grown.output_tokens:
@@ -226,8 +219,13 @@ def _user(item: _Item, texts: list[str], time: float | None, inherited: bool) ->
     kinds = (item.internal_chat_message_metadata_passthrough or _Kinds()).content_item_kinds or []
     if len(kinds) != len(texts):
         kinds = ["unknown"] * len(texts)
+    if texts and (shell := re.match(_SHELL, texts[0])):
+        command, output = f"!{shell[1].strip()}", _without_status(shell[2].strip())
+        return Text("user", (command,), time, None, None, inherited), Text(
+            "tool", (output,), time, None, None, inherited
+        )
     typed = tuple(
-        text
+        text.partition(_IDE_REQUEST)[2] if text.startswith(_IDE_CONTEXT) and _IDE_REQUEST in text else text
         for text, kind in zip(texts, kinds, strict=True)
         if kind == "user.text" or (kind == "unknown" and not text.lstrip().startswith(_INJECTED))
     )
@@ -244,24 +242,22 @@ def _output(output: str | list[_Part] | _Wrapped | None) -> tuple[str, ...]:
         return tuple(_without_status(part.text) for part in output if part.text)
     if isinstance(output, _Wrapped):
         return (output.output or output.content or "",)
-    if output and output.startswith(("{", "[")):
-        try:
-            return _unwrapped(output)
-        except (DecodeError, RecursionError):
-            pass
-    return (_without_status(output or ""),)
+    text = _without_status(output or "")
+    return _unwrapped(text, text is output) if text.startswith(("{", "[")) else (text,)
 
 
-def _unwrapped(output: str) -> tuple[str, ...]:
-    """JSON inside a string would have `\\nword` found as `nword`."""
-    inner = json.decode(output, type=_Wrapped | list[_Part])
-    if isinstance(inner, list):
-        return tuple(part.text for part in inner if part.text) or (output,)
-    return (inner.output if inner.output is not None and '"metadata"' in output else _unescaped(output),)
-
-
-def _unescaped(output: str) -> str:
-    return re.sub(r'(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+', lambda match: json.decode(f'"{match[0]}"'), output)
+def _unwrapped(output: str, bare: bool) -> tuple[str, ...]:
+    """JSON inside a string would have `\\nword` found as `nword`. After a status, only MCP content is Codex's own."""
+    with suppress(ValueError, RecursionError):
+        match json.loads(output):  # unlike msgspec, it takes the half of a surrogate pair that a cut can leave
+            case [{"type": "text" | "image" | "input_text" | "input_image"}, *_] as parts:
+                texts = (part.get("text") for part in parts if isinstance(part, dict))
+                return tuple(text for text in texts if isinstance(text, str))
+            case {"output": str(text), "metadata": _} if bare:
+                return (text,)
+            case _ if bare:
+                return (_ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), output),)
+    return (output,)
 
 
 def _without_status(text: str) -> str:

@@ -56,9 +56,9 @@ class EventParser(Parser):
             case "assistant.message":
                 if said:
                     yield Text("assistant", (said,), time, inherited=inherited)
-                if data.output_tokens and not self.itemised:
-                    self.output += data.output_tokens
-                    usage = Usage(output=self.output, complete=False)
+                if not self.itemised:
+                    self.output += data.output_tokens or 0
+                    usage = Usage(output=self.output or None, complete=False)
                     yield Reply(f"{self.stretch}:0", data.model or self.model, usage, time, inherited)
             case "tool.execution_start" if data.tool_call_id:
                 yield Call(data.tool_call_id, data.tool_name, data.arguments)

@@ -1,12 +1,11 @@
 """What a session's messages hold, whichever store they come from."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
-import msgspec
 from msgspec import Struct, field
 
 from pisub.agents import Call, Item, Reply, Text
+from pisub.agents.journal import Unreadable, seconds
 from pisub_opencode.records import Part, Tokens, decode
 
 
@@ -34,14 +33,17 @@ def items(message_data: bytes, parts_data: Iterable[bytes], session_created: flo
     """One message. A damaged row costs only itself."""
     try:
         message = decode(message_data, Message)
-    except msgspec.DecodeError:
+    except (ValueError, RecursionError) as error:
+        yield Unreadable(str(error))
         return
     parts = []
     for data in parts_data:
-        with suppress(msgspec.DecodeError):
+        try:
             parts.append(decode(data, Part))
+        except (ValueError, RecursionError) as error:
+            yield Unreadable(str(error))
     # A fork has no link to its parent, but its copies keep their times.
-    time, inherited = message.time.created / 1000 or None, 0 < message.time.created < session_created
+    time, inherited = seconds(message.time.created), 0 < message.time.created < session_created
     texts = tuple(
         part.text for part in parts if part.type == "text" and part.text and not (part.synthetic or part.ignored)
     )

@@ -86,7 +86,7 @@ class PiParser(Parser):
             cost = (used.cost and used.cost.total) or None
             usage = Usage(used.input, used.cache_read, used.cache_write, used.output, cost)
             items.append(Reply(None, record.model or self.model, usage, time, inherited))
-        elif message and message.role == "assistant" and not used:
+        elif message and message.role == "assistant" and (not used or message.content):
             items.append(Reply(None, self.model, Usage(), time, inherited))
         return items
 

@@ -62,7 +62,7 @@ def test_a_row_that_is_only_in_the_wal_is_read_and_changes_its_own_stamp(store, 
     assert items[1].fields[-1] == "fresh"
 
 
-def test_injected_and_damaged_parts_are_skipped_and_half_a_character_is_replaced(store):
+def test_injected_and_damaged_parts_are_left_out_and_half_a_character_is_replaced(store):
     parts = [
         '{"type": "text", "text": "injected", "synthetic": true}',
         '{"type": "text", "text": "withheld", "ignored": true}',
@@ -72,7 +72,9 @@ def test_injected_and_damaged_parts_are_skipped_and_half_a_character_is_replaced
     with closing(apsw.Connection(str(store))) as db:
         for number, part in enumerate(parts):
             add_part(db, number, part)
-    assert look(store)[1][1].fields[1:] == ("cut \ufffd, kept \\ud83d",)
+    _, damaged, text, *_ = look(store)[1]
+    assert "truncated" in damaged.why
+    assert text.fields[1:] == ("cut \ufffd, kept \\ud83d",)
 
 
 def test_a_damaged_store_is_an_error_and_not_a_missing_session(tmp_path):

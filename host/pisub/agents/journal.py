@@ -75,7 +75,13 @@ class Bill(Struct, frozen=True, gc=False):
     time: float | None = None
 
 
-Item = About | Text | Call | Reply | Bill
+class Unreadable(Struct, frozen=True, gc=False):
+    """A row that `Tables` had to skip, which is counted as degraded. A `Parser` just raises."""
+
+    why: str
+
+
+Item = About | Text | Call | Reply | Bill | Unreadable
 
 
 class Parser(Struct):

@@ -30,7 +30,9 @@ _PROBLEMS_SHOWN = 20
 
 
 def search(
-    query: Annotated[list[str], typer.Argument(help='Words that must all occur. "Quote" a phrase.')],
+    query: Annotated[
+        list[str], typer.Argument(metavar="QUERY...", help='Words that must all occur. "Quote" a phrase.')
+    ],
     agent: AgentFilter = None,
     role: Annotated[Literal["user", "assistant", "tool"] | None, typer.Option(help="Only what this one said.")] = None,
     project: Project = None,

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -11,16 +12,19 @@ import msgspec
 
 from pisub import files
 from pisub.errors import PisubError
-from pisub.history.schema import FORMAT, SCHEMA
+from pisub.history import edition
+from pisub.history.schema import SCHEMA
 from pisub.places import cache_dir
 
 _DAMAGE = (apsw.CorruptError, apsw.NotADBError)
 _PREFIX = "generation-"
+_TABLES = zlib.crc32(SCHEMA.encode())
 _idle: list["Index"] = []
 
 
 class _Manifest(msgspec.Struct):
-    format: int
+    tables: int
+    built_by: edition.Edition
     generation: str
 
 
@@ -78,8 +82,10 @@ def current() -> Path | None:
         manifest = msgspec.json.decode((folder / "manifest.json").read_bytes(), type=_Manifest)
     except (FileNotFoundError, ValueError):
         return None
-    if manifest.format != FORMAT or not manifest.generation.isalnum():
+    if not (edition.is_installed(manifest.built_by) and manifest.generation.isalnum()):
         return None
+    if manifest.tables != _TABLES:
+        raise PisubError("pisub was upgraded while this process ran, and its index has changed. Restart it.")
     generation = folder / f"{_PREFIX}{manifest.generation}"
     return generation if os.path.lexists(generation / "index.db") and not (generation / "damaged").exists() else None
 
@@ -136,7 +142,7 @@ def create() -> Index:
 
 
 def publish(index: Index) -> None:
-    manifest = _Manifest(FORMAT, index.folder.name.removeprefix(_PREFIX))
+    manifest = _Manifest(_TABLES, edition.running(), index.folder.name.removeprefix(_PREFIX))
     files.replace(index_dir() / "manifest.json", msgspec.json.encode(manifest))
 
 

@@ -34,6 +34,11 @@ class Facts(Struct, gc=False):
     updated: int = 0
     texts: int = 0
     inherited: int = 0
+    answered: int | None = None
+    """When an assistant last said something of its own."""
+    metered: bool = False
+    """The journal gives the usage of some reply."""
+    began: bool = False
     items: bool = False
     degraded: int = 0
     problem: str | None = None
@@ -60,7 +65,10 @@ class Batch(Struct, gc=False):
     job: int
     entries: list[Entry] = []
     replies: list[tuple[str | None, list[Row]]] = []
-    """Rows of `replies`, in order. With a model, the row is a bill for that model's replies before it."""
+    """Rows of `replies`, in order. With a model, the row is a bill for that model's replies before it.
+
+    A negative key stands for replies of which the journal gives no usage at all, and holds until the next batch.
+    """
     restart: bool = False
     """What the index holds of the source is void."""
     cursor: Cursor | None = None
@@ -99,6 +107,7 @@ class _Extraction:
         if reading.resumed and job.facts:
             self._facts = job.facts
             reading.degraded, reading.problem = job.facts.degraded, job.facts.problem if job.facts.degraded else None
+            reading.began = job.facts.began
         self._batch.restart = not (reading.resumed or self._talk_from)
         facts, reread_below = self._facts, _SLOW_RECORD if job.source.seekable else 0
         for records in reading.stretches:
@@ -129,7 +138,9 @@ class _Extraction:
         if text.inherited:
             facts.inherited += 1
             if not text.key:  # a fork copies a beginning, so what came before was not its own either
-                facts.prompt, facts.started = None, 0
+                facts.prompt, facts.started, facts.answered = None, 0, None
+        elif role == "assistant":
+            facts.answered = time
         elif role == "user" and facts.prompt is None:
             facts.prompt = one_line(clean(" ".join(field[: _TITLE * 20] for field in fields[:4])), _TITLE)
         if position < self._talk_from and role != "tool":
@@ -150,7 +161,7 @@ class _Extraction:
     def _reply(self, reply: Reply, position: int) -> None:
         if reply.inherited:
             return
-        usage, time = reply.usage, self._time(reply.time, False)
+        usage, time, self._facts.metered = reply.usage, self._time(reply.time, False), True
         if reply.key is None:
             name = f"{self._session()} {position} {time} {usage.tokens}"
         else:
@@ -182,8 +193,12 @@ class _Extraction:
         batch, facts, reading = self._batch, self._facts, self._reading
         self._batch, self._load = Batch(batch.job, [], [(None, [])]), 0
         facts.degraded, facts.problem = reading.degraded, reading.problem and well_formed(reading.problem)
-        if last and reading.began and not facts.items and not facts.problem and not self._job.source.part:
+        facts.began = reading.began
+        if last and facts.began and not facts.items and not facts.problem and not self._job.source.part:
             facts.problem = "its format is not one that pisub knows"
+        if self._job.deep and facts.answered is not None and not facts.metered:
+            unknown = (batch.job, ~_hash(self._session()), None, facts.answered, None, None, None, None, None, False)
+            batch.replies[-1][1].append(unknown)
         about = facts.about
         names = (about.id, about.cwd, about.title, about.parent)
         session, cwd, title, parent = (name and well_formed(name) for name in names)

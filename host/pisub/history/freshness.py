@@ -13,7 +13,7 @@ from msgspec import Struct
 from pisub.agents import Database
 from pisub.config import load_config
 from pisub.errors import PisubError
-from pisub.history import database
+from pisub.history import database, edition
 from pisub.history.database import Damaged, Index
 from pisub.history.survey import Problem, Progress, Survey, survey
 from pisub.journals.sources import printable
@@ -96,12 +96,23 @@ def _look(clis: Sequence[Cli], deep: bool) -> tuple[Survey, str]:
 
 def _catch_up(clis: Sequence[Cli], progress: Progress | None, deep: bool, rebuild: bool, purge: bool) -> Survey:
     found, mark = _look(clis, deep)
-    if found.due or rebuild or purge:
+    if found.due and not rebuild and edition.is_superseded():  # old parsers must not write to a new index
+        _catch_up_elsewhere()
+    elif found.due or rebuild or purge:
         from pisub.history.ingest import ingest
 
         report = progress or (lambda done, total: None)
         ingest(clis, report, deep=deep, rebuild=rebuild, purge=purge, found=(found, mark))
     return found
+
+
+def _catch_up_elsewhere() -> None:
+    import subprocess
+
+    argv = [sys.executable, "-P", "-m", "pisub.history", str(os.getpid())]
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise PisubError(done.stderr.strip().rpartition("\n")[2] or "Indexing was killed. Try again.")
 
 
 def _freshness(index: Index | None, troubled: bool, behind: bool) -> Freshness:
@@ -175,13 +186,8 @@ class _Resident:
             new_store = any(number is None and isinstance(source.place, Database) for source, number in found.changed)
             if unread < _IN_THREAD and not new_store:
                 _catch_up(clis, None, True, False, False)
-                return
-            import subprocess
-
-            argv = [sys.executable, "-P", "-m", "pisub.history", str(os.getpid())]
-            done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-            if done.returncode:
-                raise PisubError(done.stderr.strip().rpartition("\n")[2] or "Indexing was killed. Try again.")
+            else:
+                _catch_up_elsewhere()
         except (PisubError, OSError) as error:
             self._error = PisubError(str(error))
 

@@ -76,7 +76,7 @@ def _newest(
     for updated, agent, session, started, subagent_of in rows:
         if place and (updated, agent, session) >= place:
             continue
-        if updated < (scope.since or 0) * 1000 or (scope.until is not None and started >= scope.until * 1000):
+        if updated < (scope.since or 0) * 1000 or (scope.until is not None and not 0 < started < scope.until * 1000):
             continue
         own = selection.windows(agent, session, None)
         run_id = own[0][2] if own else selection.run_at(agent, session, subagent_of, started)

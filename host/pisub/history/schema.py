@@ -2,9 +2,6 @@
 
 from pisub.agents import Role
 
-FORMAT = 1
-"""Raise it when the tables change, or what a bundled parser or `words.fold` makes of the same journal."""
-
 TIERS = ("talk", "output")
 """The full-text tables: what users and assistants said, and what tools printed. Their rowid is an entry's id."""
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from pisub.history.database import Index
 from pisub.journals.sources import Source, find, printable
-from pisub.registry import Cli
+from pisub.registry import Cli, problems
 
 Progress = Callable[[int, int], None]
 """It is told the bytes of journals done and to do, also while another process is the writer."""
@@ -45,7 +45,7 @@ def survey(index: Index | None, clis: Sequence[Cli], *, deep: bool = True) -> Su
         rows = index.db.execute("SELECT agent, path, id, stamp, deep FROM sources WHERE part = ''")
         known = {(agent, path): (number, stamp, is_deep) for agent, path, number, stamp, is_deep in rows}
     changed: list[tuple[Source, int | None]] = []
-    troubles: dict[str, str] = {}
+    troubles = {name: f"the plugin {text}" for name, text in problems().items() if text.startswith("failed to load")}
     failed, retries = set(), 0
     for cli in clis:
         try:

@@ -45,8 +45,10 @@ class Writer:
         self._db.execute("DELETE FROM sources WHERE id = ?", (source_id,))
 
     def write(self, job: Job, batch: Batch) -> None:
-        if batch.restart and job.id not in self._unwritten:
-            self._clear(job.id)
+        if job.id not in self._unwritten:
+            self._later.append(("DELETE FROM replies WHERE source = ? AND key < 0", [(job.id,)]))
+            if batch.restart:
+                self._clear(job.id)
         self._unwritten.discard(job.id)
         self._add_entries(job.id, batch.entries)
         for billed, rows in batch.replies:
@@ -113,7 +115,7 @@ class Writer:
     def _clear(self, source_id: int) -> None:
         found = self._db.execute("SELECT id, role FROM entries WHERE source = ?", (source_id,)).fetchall()
         self._delete(found)
-        self._db.execute("DELETE FROM replies WHERE source = ?", (source_id,))
+        self._later.append(("DELETE FROM replies WHERE source = ?", [(source_id,)]))  # with any that still wait
         if found:
             self._index.put("deleted", 1)
 

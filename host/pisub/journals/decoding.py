@@ -17,6 +17,8 @@ CUT = "\n[\u2702 the rest is past the limit of 16 MiB]"
 """Ends a string that was longer."""
 WHOLE = 2 << 20
 """The longest line that is decoded in one piece."""
+FEW_VALUES = MAX_NODES // MAX_DEPTH
+"""With fewer commas than this, a line has too few nodes for a bound, however they are nested."""
 
 _SURELY_SMALL = 2 * MAX_POSITIONS  # each position of an array takes at least two bytes
 _SURROGATES = rb"(?i)\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))"

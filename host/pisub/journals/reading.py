@@ -15,10 +15,11 @@ from msgspec import Struct
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from pisub.agents import Database, Files, Item, Parser, Text
-from pisub.journals.decoding import CUT, WHOLE, Malformed, decoder
+from pisub.agents.journal import Unreadable
+from pisub.journals.decoding import CUT, FEW_VALUES, WHOLE, Malformed, decoder
 from pisub.journals.sources import Source
 
-_BLOCK, _BUFFER = 1 << 20, 1 << 14
+_BLOCK, _BUFFER = 1 << 18, 1 << 14  # a block and its lines stay in the processor's cache
 _WHOLE_DOCUMENT = 16 << 20
 _DOCUMENT_SCALE = 64  # a document holds a whole session, not one record
 _CLOCK_TICK = 0.011
@@ -92,7 +93,13 @@ class Reading:
 
     def _rows(self, place: Database) -> Iterator[Stretch]:
         with closing(place.open(place.path)) as tables:
-            yield from _counted(tables.read(self.source.part))
+            yield from _counted(filter(self._is_readable, tables.read(self.source.part)))
+
+    def _is_readable(self, item: Item) -> bool:
+        if isinstance(item, Unreadable):
+            self.degraded += 1
+            self.problem = self.problem or f"a row cannot be read ({item.why})"
+        return not isinstance(item, Unreadable)
 
     def _document(self, place: Files) -> Iterator[Stretch]:
         parser = place.parser(Path(self.source.path))
@@ -116,15 +123,16 @@ class Reading:
                 while block := file.read1(_BLOCK):
                     lines = io.BytesIO(block).readlines()
                     last = b"" if block[-1] == _LF else lines.pop()
+                    self.began = self.began or any(map(bytes.strip, lines))
                     self._hash.update(memoryview(block)[: len(block) - len(last)])
                     yield self._whole_lines(parser, lines)
                     if last:
                         if (records := self._last_line(file, parser, last)) is None:
                             break  # it is still being written
+                        self.began = self.began or not last.isspace()
                         yield records
         except Malformed as error:
             self._degrade(self._offset, str(error))
-        self.began = self._offset > 2  # more than an empty line
 
     def _whole_lines(self, parser: Parser, lines: list[bytes]) -> Stretch:
         """The loop that every line of every archive passes through."""
@@ -139,7 +147,7 @@ class Reading:
                 continue
             size = len(line)
             try:
-                record = decode(line) if size < small else None
+                record = decode(line) if size < small or (small and line.count(b",") < FEW_VALUES) else None
             except (ValueError, RecursionError):
                 record = None
             if record is None:

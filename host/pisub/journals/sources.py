@@ -46,7 +46,7 @@ def find(agent: str, place: Journals, problems: dict[str, str]) -> list[Source]:
     if isinstance(place, Database):
         if not place.path.exists():
             return []
-        stamp = " ".join(_watched(str(path)) for path in place.watch)
+        stamp = " ".join(stamp_of(str(path)) for path in place.watch)
         return [Source(agent, place, str(place.path), "", stamp)]
     found: dict[str, os.stat_result] = {}
     _walk(str(place.folder), frozenset(tuple(each.split("/")) for each in place.patterns), found, problems)
@@ -75,14 +75,15 @@ def source_at(cli: Cli, path: str, session_id: str, places: Sequence[Journals] |
 
 def current_stamp(source: Source) -> str:
     paths = source.place.watch if isinstance(source.place, Database) else [source.path]
-    return " ".join(_watched(str(path)) for path in paths)
+    return " ".join(stamp_of(str(path)) for path in paths)
 
 
 def _stamp(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
-def _watched(path: str) -> str:
+def stamp_of(path: str) -> str:
+    """It changes whenever the file does, and is `-` for one that is empty or missing."""
     try:
         status = os.stat(path)
     except OSError:

@@ -182,3 +182,85 @@ def test_the_first_tier_finds_text_that_shares_a_record_with_other_blocks(journa
     assert history.refresh(conversation=True).freshness == "catching_up"
     assert [len(history.search(word, refresh="no").hits) for word in ("word", "printed")] == [2, 0]
     assert [len(journals.hits(word)) for word in ("word", "printed")] == [2, 1]
+
+
+def test_reminders_are_hidden_whatever_space_surrounds_them(journals):
+    reminder = "<system-reminder>\nhidden\n</system-reminder>"
+    journals.add("s", journals.user(f" \n{reminder}\n\nasked"), journals.tool(f"read\n\n{reminder}\n\n{reminder}\n\n"))
+    assert said("s") == [("user", "asked"), ("tool", "read\n")]
+
+
+def test_codex_wrappers_are_taken_off_what_the_user_typed_and_tools_printed(journals):
+    def output(text):
+        return codex("response_item", type="function_call_output", output=text)
+
+    result = "Exit code: 0\nDuration: 0.1 seconds\nOutput:\nlisted"
+    journals.add_to(
+        ROLLOUT.format("s"),
+        codex("session_meta", id="s"),
+        message("user", "# Context from my IDE setup:\n\n## Open tabs: hidden\n\n## My request for Codex:\nasked"),
+        message("user", f"<user_shell_command>\n<command>\nls\n</command>\n<result>\n{result}\n</result>\n</user_…"),
+        message("user", "Another language model started to solve this problem and produced a summary: hidden"),
+        output('{"output": "a\\nword \\ud83d", "metadata": {}}'),
+        output('["b\\nword"]'),
+        output('Wall time: 1 seconds\nOutput:\n[{"type": "text", "text": "c\\nword"}, {"type": "image"}]'),
+        output('Exit code: 0\nOutput:\n{"a file": "as\\nit is"}'),
+    )
+    texts = ["listed", "a\nword \ufffd", '["b\nword"]', "c\nword", '{"a file": "as\\nit is"}']
+    assert said("s") == [("user", "asked"), ("user", "!ls"), *(("tool", text) for text in texts)]
+    assert len(journals.hits("word")) == 3
+
+
+def test_blank_lines_are_no_unknown_format_and_do_not_hide_one(journals):
+    journals.add("blank", b"\n\r\n \n\n")
+    path = journals.add_to(journals.path("new"), {"unheard": "of"})
+    history.refresh()
+    journals.add_to(path, b"\n")
+    assert [problem.path for problem in history.refresh().problems] == [str(path)]
+
+
+def test_replies_without_figures_are_unknown_until_the_journal_gives_them(journals):
+    def copilot(kind, **data):
+        return {"type": kind, "data": data}
+
+    def unknown():
+        return {row.key: row.output for row in history.usage("session").rows if not row.complete}
+
+    path = journals.add_to(
+        ROLLOUT.format("s"),
+        codex("session_meta", id="s"),
+        codex("turn_context", model="gpt-5"),
+        message("assistant", "said"),
+    )
+    journals.add_to(
+        ".copilot/session-state/k/events.jsonl",
+        copilot("session.start", sessionId="k"),
+        copilot("session.shutdown", modelMetrics={"gpt-5": {"usage": {"inputTokens": 9, "outputTokens": 7}}}),
+        copilot("session.resume"),
+        copilot("assistant.message", content="said"),
+    )
+    journals.add_to(
+        ".pi/agent/sessions/p/t_p.jsonl",
+        {"type": "session", "id": "p"},
+        *(
+            {"type": "message", "message": {"role": "assistant", "model": "gpt-5", "content": "said", "usage": used}}
+            for used in ({"input": 3, "output": 2}, {"input": 0, "output": 0})
+        ),
+    )
+    assert unknown() == {"s": None, "k": 7, "p": 2}
+    journals.add_to(path, tokens(1, 1))
+    assert unknown() == {"k": 7, "p": 2}
+
+
+def test_a_damaged_row_is_reported_and_costs_only_itself(journals):
+    import apsw
+
+    truth = journals.add_samples("opencode")[0]
+    whole = history.refresh().records
+    db = apsw.Connection(str(journals.home / truth["file"]))
+    db.execute("UPDATE part SET data = '{' WHERE data LIKE '%skorvinoc%'")
+    damaged = db.changes()
+    db.execute("UPDATE event_sequence SET seq = seq + 1")
+    db.close()
+    status = history.refresh()
+    assert (status.freshness, status.degraded_records, status.records) == ("degraded", damaged, whole - damaged)
