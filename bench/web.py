@@ -16,13 +16,19 @@ from bench.supervision import copy_runs
 from pisub.testing import Home, script
 
 SIZES = (10, 10_000)
-TYPE = """(query) => new Promise((resolve) => {
+TYPE = """(query) => new Promise((resolve, reject) => {
+    setTimeout(reject, 10_000, new Error("No new results came."));
     const [field, began] = [document.querySelector("aside input"), performance.now()];
     new MutationObserver((seen) => seen.some((each) => each.addedNodes.length) && resolve(performance.now() - began))
         .observe(document.querySelector(".rows"), {childList: true});
     field.value = query;
     field.dispatchEvent(new Event("input"));
 })"""
+
+
+def widen(home, value):
+    """The archive's sessions belong to many projects."""
+    home.write(home.config_dir / "config.toml", f"parents.all_history = {value}\n")
 
 
 def requests(homes, servers, rounds):
@@ -45,7 +51,8 @@ def requests(homes, servers, rounds):
     with ExitStack() as stack:
         others = []
         for home in homes:
-            (home.config_dir / "config.toml").unlink()
+            widen(home, "false")
+            stack.callback(widen, home, "true")
             others.append(stack.enter_context(serving(home, cwd=home.repository("other"))))
         yield row("The runs of a project that has none of them", listed, lambda _: 0, others)
 
@@ -118,7 +125,7 @@ def main():
         for home, count in zip(homes, SIZES, strict=True):
             copy_runs(home, count)
             archive.write(home.path, arguments.mb, 1)
-            home.write(home.config_dir / "config.toml", "parents.all_history = true\n")
+            widen(home, "true")
             home.pisub("index")
         servers = [stack.enter_context(serving(home)) for home in homes]
         rows = [*requests(homes, servers, arguments.rounds), *pages(homes, servers, arguments.idle)]
