@@ -10,7 +10,7 @@ from pisub.frames.capability import Capability
 VERSION = 1
 
 _IDENTITY = (
-    "You are a subagent, started by pisub for one task. Nobody is watching, and your final message is all that the "
+    "You are a subagent, started by pisub for one task. Your final message is all that the "
     "caller receives, so make it complete in itself. Say plainly what you did not do or could not check."
 )
 _FORK = (

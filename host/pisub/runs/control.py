@@ -82,6 +82,10 @@ def resume(
         cli = cli_named(agent or last.agent, config)
         model = model or (last.model if cli.name == last.agent else None)
         route = checked_route(cli, model, last.effort, plan.job.access, plan.job.web)
+        if plan.job.tmux:
+            from pisub.runs.tmux import checked_terminal
+
+            checked_terminal(cli, plan.job.access, Path(plan.cwd))
     return hand_over(Revive(config, folder.id, retry=True, text=task, route=route, sender=sender)).load()
 
 
