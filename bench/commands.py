@@ -1,0 +1,78 @@
+"""The remaining commands, small and large, and what plugins cost: `python -m bench.commands`."""
+
+import argparse
+import json
+import statistics
+
+import pisub
+from bench import archive
+from bench.measure import medians, ms, print_table, seconds
+from pisub.testing import Home, script
+
+
+def worktree_cycle(home, number):
+    edit = script({"tool": "write", "args": {"path": f"new{number}.txt", "text": "work"}}, {"say": "done"})
+    return [
+        seconds(lambda: home.pisub("run", "worker", edit, "--agent", "echo", "--worktree")),
+        seconds(lambda: home.pisub("diff", "last")),
+        seconds(lambda: home.pisub("land", "last")),
+        seconds(lambda: home.pisub("run", "worker", edit, "--agent", "echo")),
+    ]
+
+
+def worktrees(files, rounds):
+    with Home() as home:
+        for number in range(files):
+            home.write(f"src/{number // 100}/{number}.py", f"VALUE = {number}\n" * 100)
+        home.git("add", ".")
+        home.git("commit", "-qm", "Files")
+        cycles = [worktree_cycle(home, number) for number in range(rounds)]
+        return [ms(statistics.median(times)) for times in zip(*cycles, strict=True)]
+
+
+def history(megabytes, seed, rounds):
+    """Each question by the command line and from Python."""
+    with Home() as home, home.active():
+        session = archive.write(home.path, megabytes, seed)[0]["id"]
+        home.pisub("index")
+        times = medians(
+            rounds,
+            sessions=lambda: home.pisub("sessions"),
+            sessions_api=pisub.sessions,
+            usage=lambda: home.pisub("usage", "--by", "day"),
+            usage_api=lambda: pisub.usage("day"),
+            show=lambda: home.pisub("show", session),
+            show_api=lambda: pisub.conversation(session),
+        )
+        return [f"{ms(times[name])}; {ms(times[f'{name}_api'])}" for name in ("sessions", "usage", "show")]
+
+
+def plugins(rounds):
+    """One home's cache of entry points is cut down, so that it sees three plugins and not eight."""
+    with Home() as three, Home() as eight:
+        three.pisub("search", "x")
+        (path,) = (three.path / ".cache/pisub").glob("plugins-*.json")
+        cache = json.loads(path.read_text())
+        cache["targets"] = {name: cache["targets"][name] for name in ("claude", "codex", "echo")}
+        path.write_text(json.dumps(cache))
+        for command in ("list", "search x", "run scout x --agent echo", "profiles"):
+            words = command.split()
+            times = medians(rounds, three=lambda w=words: three.pisub(*w), eight=lambda w=words: eight.pisub(*w))
+            yield [f"`pisub {command}`", ms(times["three"]), ms(times["eight"])]
+        assert len(three.json("agents")["agents"]) == 3
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    rows = [[f"{files:,}", *worktrees(files, options.rounds)] for files in (200, 2000, 20_000)]
+    print_table("Worktrees", ["Files", "`run --worktree`", "`diff`", "`land`", "`run` without"], rows)
+    rows = [[f"{size} MB", *history(size, options.seed, options.rounds)] for size in (5, 500)]
+    print_table("By command; from Python", ["Archive", "`sessions`", "`usage --by day`", "`show SESSION`"], rows)
+    print_table("Plugins", ["Command", "With 3", "With 8"], list(plugins(options.rounds * 5)))
+
+
+if __name__ == "__main__":
+    main()
