@@ -11,7 +11,7 @@ from pisub.journals.cleaning import clean, unescaped
 Span = tuple[int, int]
 WIDTH = 200
 _LEAD = 50
-_REACH = 5 * WIDTH  # what is read for one line, since indentation collapses
+_REACH = 3 * WIDTH  # what is read for one line, since indentation collapses
 _WINDOW, _OVERLAP = 1_500, 300
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
 _LETTER = r"[^\x00-/:-`{-\x7f]"  # in folded, lower-case text

@@ -29,7 +29,7 @@ GONE = "(Its journal has changed since it was indexed.)"
 # An entry is hidden if another file holds a later revision of it, or the original that it is a copy of.
 _ENTRY = f"""
 SELECT e.id, s.agent, s.session, iif(s.branch, NULL, s.parent), s.cwd, s.title, s.path,
-       e.role, e.time, e.position, e.size, e.digest
+       e.role, e.time, e.position, e.size, e.digest, (SELECT text FROM copies WHERE id = e.id)
 FROM entries e JOIN sources s ON s.id = e.source
 WHERE e.id = ?
 AND NOT (e.key IS NOT NULL AND EXISTS (
@@ -88,6 +88,7 @@ class _Row(Struct):
     position: int
     size: int
     digest: int
+    copy: bytes | None
     run_id: str | None = None
 
 
@@ -150,7 +151,7 @@ class _Finder:
         # Scores shift as the index grows, so no score can mark a place. The cursor lists what has been shown.
         shown = set(accumulate(place)) if order == "relevance" else set()
         candidates = self._ranked(shown, limit) if order == "relevance" else self._newest(place, limit)
-        self._db.set_progress_handler(self._over, 2_000)
+        self._db.set_progress_handler(self._over, 10_000)
         try:
             rows = list(islice(self._visible(candidates), limit + 1))
         except apsw.InterruptError:
@@ -168,9 +169,9 @@ class _Finder:
         if self._over():
             raise self._stopped()
         text: str | None
-        if copy := self._db.execute("SELECT text FROM copies WHERE id = ?", (row.id,)).get:
+        if row.copy:
             try:
-                text = zlib.decompress(copy).decode(errors="surrogatepass")
+                text = zlib.decompress(row.copy).decode(errors="surrogatepass")
             except zlib.error:
                 raise self._index.condemn() from None
         else:

@@ -1,6 +1,7 @@
 """Reads a source's records from where an earlier reading stopped."""
 
 import io
+import mmap
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -19,7 +20,7 @@ from pisub.agents.journal import Unreadable
 from pisub.journals.decoding import CUT, FEW_VALUES, WHOLE, Malformed, decoder
 from pisub.journals.sources import Source
 
-_BLOCK, _BUFFER = 1 << 18, 1 << 14  # a block and its lines stay in the processor's cache
+_BLOCK, _BUFFER = 1 << 20, 1 << 14
 _WHOLE_DOCUMENT = 16 << 20
 _DOCUMENT_SCALE = 64  # a document holds a whole session, not one record
 _CLOCK_TICK = 0.011
@@ -118,9 +119,10 @@ class Reading:
         return self.resumed
 
     def _lines(self, file: io.BufferedReader, parser: Parser) -> Iterator[Stretch]:
+        read = file.read if self.source.seekable else file.read1  # `read` would lose what precedes damaged data
         try:
             with file:
-                while block := file.read1(_BLOCK):
+                while block := read(_BLOCK):
                     lines = io.BytesIO(block).readlines()
                     last = b"" if block[-1] == _LF else lines.pop()
                     self.began = self.began or any(map(bytes.strip, lines))
@@ -233,7 +235,8 @@ def still_holds(source: Source, cursor: Cursor) -> bool:
 
 
 def _prefix(file: io.BufferedReader, cursor: Cursor) -> xxh3_64 | None:
-    checksum, left, buffer = xxh3_64(), cursor.offset, memoryview(bytearray(_BLOCK))
+    # A large bytearray starts just past a page's edge, and some AMD processors copy to there four times as slowly.
+    checksum, left, buffer = xxh3_64(), cursor.offset, memoryview(mmap.mmap(-1, _BLOCK))
     with suppress(Malformed):
         while left and (count := file.readinto(buffer[:left])):
             checksum.update(buffer[:count])
