@@ -13,9 +13,7 @@ def ui() -> int:
     """
     if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
         raise PisubError("`pisub ui` needs a terminal. In a script, use `pisub list --json`.")
-    gc.disable()  # imports make many objects and no garbage
+    gc.disable()  # until the first frame: starting makes many objects and no garbage
     from pisub.ui.app import run_ui
 
-    gc.freeze()
-    gc.enable()
     return run_ui()

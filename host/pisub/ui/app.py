@@ -1,11 +1,13 @@
 """The application: the views, the bars above and below them, and the clock that makes them look for changes."""
 
 import asyncio
+import gc
 import signal
 from collections import Counter
 from contextlib import suppress
 from typing import ClassVar
 
+from textual import screen
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.theme import Theme
@@ -37,6 +39,7 @@ _THEME = Theme(
 class Pisub(App[None]):
     TITLE = "pisub"
     CSS_PATH = "app.tcss"
+    AUTO_FOCUS = "Rows"
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDE, "wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -70,6 +73,11 @@ class Pisub(App[None]):
         self.set_timer(_BUSY, self._tick)
         for number in () if self.is_headless else (signal.SIGHUP, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self._hang_up)
+
+    def on_ready(self) -> None:
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
 
     def on_view_changed(self) -> None:
         labels = {f" {number} {name.capitalize()} ": name for number, name in enumerate(_VIEWS, 1)}
@@ -142,6 +150,8 @@ class Pisub(App[None]):
 
 
 def run_ui() -> int:
+    # At 60 frames a second, results would wait longer for their frame than a search takes.
+    screen.UPDATE_PERIOD = 1 / 240  # type: ignore[misc]
     app = Pisub()
     try:
         app.run()

@@ -131,6 +131,8 @@ class Conversation(Feed):
     def _restart(self, number: int | None, page: Page) -> None:
         self.records, self.first = [], page.first
         self._take(page.total - 1 if number is None else number, page)
+        if not self.following:
+            self.pane.rows.centre()
 
     def _take_tail(self, page: Page) -> None:
         following = self.following and self.pane.rows.at_bottom
@@ -176,7 +178,7 @@ def _gist(arguments: str) -> str:
     """The first argument, which is the command or the path. The JSON may have been cut short."""
     if not (first := re.match(r'\{\s*"\w+":\s*"((?:[^"\\]|\\.)+)', arguments)):
         return arguments
-    return re.sub(r'\\(["\\/])', r"\1", first[1])
+    return re.sub(r'\\(["\\/nt])', lambda escape: " " if escape[1] in "nt" else escape[1], first[1])
 
 
 def _lines(record: Record, width: int) -> list[Line]:

@@ -41,6 +41,7 @@ class Rows(ScrollView, can_focus=True):
         self._tops = [0]
         self._places: dict[str, int] = {}
         self._room = 0
+        self._uncentred = False
 
     @property
     def at_bottom(self) -> bool:
@@ -78,6 +79,13 @@ class Rows(ScrollView, can_focus=True):
         if moved:
             self.refresh()
             self.feed.selected(key)
+
+    def centre(self) -> None:
+        """Shows what is around the selected item, once there is room to."""
+        self._uncentred = not self.size.height
+        if self.key is not None:
+            start, end = self._span(self.key)
+            self._scroll(start - max(self.size.height - (end - start), 0) // 2)
 
     def action_step(self, by: int) -> None:
         """To the next item, after showing the rest of one that is taller than the view."""
@@ -126,6 +134,8 @@ class Rows(ScrollView, can_focus=True):
         if self.size.width:
             self.lay_out()
             self.go_to_end(1) if self.feed.following else self._reveal()
+            if self._uncentred:
+                self.centre()
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """In place of `render_line`, whose way through Textual's borders and padding takes most of a frame."""

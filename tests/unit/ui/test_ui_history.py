@@ -95,7 +95,7 @@ async def test_search_follows_the_keys_and_opens_the_conversation_at_the_hit(ui,
         await person.press("ctrl+u", *"zeppelin")
         await person.sees("1 hit")
         await person.press("enter")
-        await person.sees("The zeppelin has landed.", "Record 31 of 250")
+        await person.sees("Note 30.", "The zeppelin has landed.", "Note 32.", "Record 31 of 250")
     async with ui() as person:
         await person.press("2")
         await person.sees("The zeppelin has landed.", "1 hit")
