@@ -116,10 +116,19 @@ def guarded(index: Index) -> Iterator[None]:
             yield
     except (*_DAMAGE, UnicodeDecodeError):
         raise index.condemn() from None
-    except apsw.SQLError as error:
-        if not any(sign in str(error) for sign in ("no such table", "vtable constructor", "fts5 file format")):
+    except (apsw.SQLError, apsw.ConstraintError, TypeError, ValueError, LookupError):
+        if _is_sound(index):  # SQLite does not notice all damage as it reads
             raise
         raise index.condemn() from None
+
+
+def _is_sound(index: Index) -> bool:
+    tables = "SELECT name, sql FROM sqlite_schema ORDER BY name"
+    with suppress(apsw.Error, UnicodeDecodeError), closing(apsw.Connection(":memory:")) as model:
+        model.execute(SCHEMA)
+        same = index.db.execute(tables).fetchall() == model.execute(tables).fetchall()
+        return same and index.db.execute("PRAGMA integrity_check(1)").get == "ok"
+    return False
 
 
 @contextmanager

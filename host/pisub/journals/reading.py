@@ -20,7 +20,7 @@ from pisub.agents.journal import Unreadable
 from pisub.journals.decoding import CUT, FEW_VALUES, WHOLE, Malformed, decoder
 from pisub.journals.sources import Source
 
-_BLOCK, _BUFFER = 1 << 20, 1 << 14
+_BLOCK, _BUFFER = 1 << 18, 1 << 14  # memory for larger blocks goes back to the system each time
 _WHOLE_DOCUMENT = 16 << 20
 _DOCUMENT_SCALE = 64  # a document holds a whole session, not one record
 _CLOCK_TICK = 0.011

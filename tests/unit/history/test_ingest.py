@@ -159,6 +159,19 @@ def test_a_deleted_journal_leaves_no_word_in_the_index_files(journals, active_ho
     assert not any(b"secretword" in file.read_bytes() for file in database.index_dir().rglob("*") if file.is_file())
 
 
+def test_a_journal_that_fails_midway_leaves_no_usage_behind(journals, monkeypatch):
+    journals.add("s", journals.assistant("word"), journals.assistant("word"))
+    real = reading.Reading._lines
+
+    def failing(self, *arguments):
+        yield from real(self, *arguments)
+        raise OSError(5, "Input/output error")
+
+    monkeypatch.setattr(extract, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(reading.Reading, "_lines", failing)
+    assert (journals.tokens(), journals.hits("word"), history.status().freshness) == ({}, [], "degraded")
+
+
 def test_a_plugin_that_fails_costs_only_its_own_records(journals, monkeypatch):
     import pisub_pi.journal
     from pisub.config import load_config
@@ -172,7 +185,7 @@ def test_a_plugin_that_fails_costs_only_its_own_records(journals, monkeypatch):
     assert (len(texts), sum("made the pi plugin fail" in text for text in texts)) == (5, 4)
 
 
-@pytest.mark.parametrize("harm", ["garbage", "pages", "empty", "missing", "outdated", "manifest", "lock"])
+@pytest.mark.parametrize("harm", ["garbage", "pages", "column", "empty", "missing", "manifest", "lock"])
 def test_a_damaged_index_is_replaced(journals, active_home, harm):
     journals.add("s", journals.user("word"))
     active_home.pisub("index")
@@ -180,8 +193,10 @@ def test_a_damaged_index_is_replaced(journals, active_home, harm):
     good = file.read_bytes()
     if harm == "missing":
         file.unlink()
-    elif harm in ("outdated", "manifest"):
-        (folder / "manifest.json").write_text('{"format": 0, "generation": "old"}' if harm == "outdated" else "{")
+    elif harm == "manifest":
+        (folder / "manifest.json").write_text("{")
+    elif harm == "column":
+        file.write_bytes(good.replace(b"has_uid", b"has_uie"))
     elif harm == "lock":
         (folder / "lock.db").write_bytes(b"x" * 5000), journals.add("s", journals.user("more"))
     else:
