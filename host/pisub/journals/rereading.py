@@ -12,6 +12,10 @@ from pisub.journals.reading import Reading, digest
 from pisub.journals.sources import Source, source_at
 from pisub.registry import Cli
 
+_REMEMBERED = 2_000
+_sources: dict[tuple[str, str], tuple[Source, Path]] = {}
+"""Working these out takes as long as reading a record, and one search after another meets the same journals."""
+
 
 class Rereader:
     def __init__(self, clis: Sequence[Cli]) -> None:
@@ -22,12 +26,9 @@ class Rereader:
     def text(self, agent: str, path: str, position: int, size: int, wanted: int) -> str | None:
         """The text with that digest in a file of lines, or `None` if it is no longer there."""
         with suppress(Exception):  # whatever the file or the plugin does, the text is not to be had
-            cli = self._clis[agent]
-            if agent not in self._places:
-                self._places[agent] = cli.agent.journals(cli.env)
-            source = source_at(cli, path, "", self._places[agent])
+            source, file = _sources.get((agent, path)) or self._find(agent, path)
             with suppress(Exception):
-                for item in _alone(source, position, size):
+                for item in _alone(source, file, position, size):
                     if isinstance(item, Text) and digest(item) == wanted:
                         return "\n".join(spoken(item))
             if path not in self._replayed:  # its parser needs what came before
@@ -40,13 +41,22 @@ class Rereader:
             return self._replayed[path].get((position, wanted))
         return None
 
+    def _find(self, agent: str, path: str) -> tuple[Source, Path]:
+        cli = self._clis[agent]
+        if agent not in self._places:
+            self._places[agent] = cli.agent.journals(cli.env)
+        if len(_sources) > _REMEMBERED:
+            _sources.clear()
+        found = _sources[agent, path] = source_at(cli, path, "", self._places[agent]), Path(path)
+        return found
 
-def _alone(source: Source, position: int, size: int) -> Iterable[Item]:
+
+def _alone(source: Source, file: Path, position: int, size: int) -> Iterable[Item]:
     assert isinstance(source.place, Files)
     descriptor = os.open(source.path, os.O_RDONLY | os.O_NONBLOCK)
     try:
         line = os.pread(descriptor, size, position)
     finally:
         os.close(descriptor)
-    parser = source.place.parser(Path(source.path))
+    parser = source.place.parser(file)
     return parser.read(decoder(parser.record).repairing(line))
