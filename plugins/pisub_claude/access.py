@@ -2,12 +2,13 @@
 
 import shutil
 import sys
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from pisub.agents import Capabilities, Env, Request
-from pisub_claude.project import git_dirs
+from pisub.agents.project import git_dirs
 
 _READ_TOOLS = ("Read", "Grep", "Glob")
 _WRITE_TOOLS = ("Edit", "Write", "NotebookEdit")
@@ -16,6 +17,13 @@ _WEB_TOOLS = ("WebFetch", "WebSearch")
 _NEVER = (
     *("Agent", "Task", "Workflow", "ListAgents", "SendMessage", "RemoteTrigger", "AskUserQuestion"),
     *("EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "Monitor", "ScheduleWakeup"),
+)
+_STAND_INS = (
+    *(".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc", ".gitconfig", ".gitmodules", ".ripgreprc"),
+    *(".idea", ".vscode", ".mcp.json"),
+    *(f".claude/{name}" for name in ("agents", "commands", "hooks", "output-styles", "routines", "skills")),
+    *(f".claude/{name}" for name in ("launch.json", "scheduled_tasks.json", "settings.json", "settings.local.json")),
+    *(".claude/loop.md", ".claude/workflows", ".claude/.cc-writes", ".claude"),
 )
 
 
@@ -78,3 +86,8 @@ def policy(request: Request, env: Env) -> Policy:
     read_only = [str(path.resolve()) for path in (*git_dirs(request.cwd), *readable)]
     strict = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
     return Policy(args, strict | {"filesystem": {"denyWrite": read_only}})
+
+
+def stand_ins(request: Request) -> list[Path]:
+    """While a command runs, the sandbox blocks each of these that is missing with an empty file."""
+    return [request.cwd / name for name in _STAND_INS if request.access == "write"]

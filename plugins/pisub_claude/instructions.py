@@ -10,8 +10,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from pisub.agents import Env, Request
+from pisub.agents.project import git_root
 from pisub_claude import config_dir
-from pisub_claude.project import project_root
 
 _HEADING = "# Instructions from the user and the project\n\nFollow these files. A later one outranks an earlier one."
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
@@ -23,7 +23,7 @@ def instructions(request: Request, env: Env, excluded: Sequence[str]) -> str:
     """The files and their `@imports` as one text. It is empty if the CLI loads them itself, or there are none."""
     if request.access == "full" and request.trusted:
         return ""
-    root, home = project_root(request.cwd), env.get("HOME") or Path.home()
+    root, home = git_root(request.cwd) or request.cwd, env.get("HOME") or Path.home()
     texts: dict[Path, str] = {}
 
     def load(path: Path, bound: Path | None, depth: int = 0) -> None:

@@ -4,7 +4,7 @@ import json
 from uuid import uuid4
 
 from pisub.agents import Command, Env, Host, Request
-from pisub_claude.access import policy
+from pisub_claude.access import policy, stand_ins
 from pisub_claude.instructions import instructions
 from pisub_claude.settings import settings_for
 from pisub_claude.stream import ClaudeReader
@@ -18,7 +18,8 @@ def command(request: Request, host: Host) -> Command:
     session_id, reader = session_for(request), reader_for(request)
     args = arguments(request, host, session_id, "--print", "--verbose", *_STREAMS, "--permission-prompts", "none")
     stdin = reader.steer(first_message(request))
-    return Command(args=args, stdin=stdin, reader=reader, env=variables(host.env), session_id=session_id)
+    env, litter = variables(host.env), stand_ins(request)
+    return Command(args=args, stdin=stdin, reader=reader, env=env, session_id=session_id, stand_ins=litter)
 
 
 def session_for(request: Request) -> str:
@@ -53,6 +54,9 @@ def arguments(request: Request, host: Host, session_id: str, *mode: str) -> list
     args += ["--append-system-prompt-file", private("system.md", "\n\n".join(filter(None, system)))]
     if request.access != "full":
         args += ["--settings", private("settings.json", json.dumps(settings.file(access.sandbox)))]
+    elif not any(arg.startswith("--settings") for arg in request.extra_args):
+        # The CLI reads the settings itself, but not an untrusted project's, whose denials still count.
+        args += ["--settings", private("settings.json", json.dumps({"permissions": {"deny": settings.deny}}))]
     if request.servers:
         # They inherit the child's whole environment, so their variables need no mention.
         servers = {s.name: {"command": s.argv[0], "args": s.argv[1:], "alwaysLoad": True} for s in request.servers}

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct, field
 
 from pisub.agents import Env, PisubError, Request
+from pisub.agents.project import git_root, main_checkout
 from pisub_claude import config_dir
-from pisub_claude.project import project_root
 
 # None of these gives a child a tool or a folder. Without `cleanupPeriodDays` it would delete journals at 30 days.
 _KEPT = frozenset(
@@ -52,6 +52,7 @@ class Settings(Struct):
     kept: dict[str, Any] = {}
     env: dict[str, Any] = {}
     deny: list[str] = []
+    ask: list[str] = []
     deny_read: list[str] = []
     deny_write: list[str] = []
     excluded_instructions: list[str] = []
@@ -69,14 +70,15 @@ class Settings(Struct):
             self.kept |= {key: value for key, value in whole.items() if key in _KEPT}
             self.env |= lists.env
             self.excluded_instructions += lists.claude_md_excludes
-        # Nobody is there to ask, so what needs asking is denied.
-        self.deny += [_anchor_rule(rule, base) for rule in lists.permissions.deny + lists.permissions.ask]
+        self.deny += [_anchor_rule(rule, base) for rule in lists.permissions.deny]
+        self.ask += [_anchor_rule(rule, base) for rule in lists.permissions.ask]
         self.deny_read += [_anchor_path(each, base) for each in lists.sandbox.filesystem.deny_read]
         self.deny_write += [_anchor_path(each, base) for each in lists.sandbox.filesystem.deny_write]
 
     def file(self, sandbox: dict[str, Any] | None) -> dict[str, Any]:
         """The content for `--settings`, with our sandbox narrowed by the user's own limits."""
-        content = self.kept | {"env": self.env, "permissions": {"deny": self.deny}}
+        # Nobody is there to ask, so what needs asking is denied.
+        content = self.kept | {"env": self.env, "permissions": {"deny": self.deny + self.ask}}
         if sandbox:
             limits = {"denyRead": self.deny_read, "denyWrite": sandbox["filesystem"]["denyWrite"] + self.deny_write}
             content["sandbox"] = sandbox | {"filesystem": limits}
@@ -101,7 +103,10 @@ def user_settings(env: Env) -> Settings:
 def settings_for(request: Request, env: Env) -> Settings:
     """The user's settings, and the project's over them."""
     settings = user_settings(env)
-    for folder in dict.fromkeys((project_root(request.cwd), request.cwd)):
+    root = git_root(request.cwd) or request.cwd
+    if main := main_checkout(request.cwd):  # Git ignores this file, so a worktree lacks it. What it forbids must hold.
+        settings.add(main / ".claude/settings.local.json", root, trusted=False)
+    for folder in dict.fromkeys((root, request.cwd)):
         if folder / ".claude" != config_dir(env):
             for name in ("settings.json", "settings.local.json"):
                 settings.add(folder / ".claude" / name, folder, trusted=request.trusted)

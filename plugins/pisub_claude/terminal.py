@@ -5,6 +5,7 @@ from pathlib import Path
 from pisub.agents import Access, Command, Env, Host, Request
 from pisub.agents.terminal import Terminal
 from pisub_claude import config_dir, launch
+from pisub_claude.access import stand_ins
 from pisub_claude.console import ClaudeConsole
 
 _VARIABLES = {
@@ -32,6 +33,7 @@ class _ClaudeTerminal(Terminal):
             reader=ClaudeConsole(launch.reader_for(request), session_id, config_dir(host.env), fresh=fresh),
             env=launch.variables(host.env) | _VARIABLES,
             session_id=session_id,
+            stand_ins=stand_ins(request),
         )
 
 

@@ -18,6 +18,8 @@ _SANDBOXES = {"read": "read-only", "write": "workspace-write", "full": "danger-f
 _WIDENING = frozenset({"--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me"})
 # All of these run outside the sandbox.
 _NO_EXTENSIONS = ("--disable", "apps", "--disable", "plugins", "--disable", "hooks", "-c", "notify=[]")
+# While a command runs, the sandbox blocks each of these that is missing with an empty folder.
+_STAND_INS = (".agents", ".aws", ".codex", ".git")
 
 
 class _Listed(msgspec.Struct):
@@ -34,7 +36,8 @@ def command(request: Request, host: Host) -> Command:
 def as_command(request: Request, args: list[str], reader: Reader) -> Command:
     resumed = request.resume.id if request.resume else None
     # `developer_instructions` would replace the user's own, and a fork or a resume ignores it.
-    return Command(args=args, stdin=request.prompt.encode(), reader=reader, session_id=resumed)
+    stdin, litter = request.prompt.encode(), [request.cwd / name for name in _STAND_INS if request.access == "write"]
+    return Command(args=args, stdin=stdin, reader=reader, session_id=resumed, stand_ins=litter)
 
 
 def reader_for(request: Request) -> CodexReader:

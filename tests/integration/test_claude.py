@@ -78,11 +78,14 @@ def test_agents_md_serves_a_project_without_claude_md(subject, home):
     subject.assert_users_setup_applies(subject.run("Greet."), subject.last_request("Greet."))
 
 
-def test_the_deny_rules_of_the_user_and_of_the_project_still_hold(subject, home):
+@pytest.mark.parametrize("access", ["read", "full"])
+def test_the_deny_rules_of_the_user_and_of_the_project_hold_in_a_worktree_too(subject, home, access):
     rig.set(home.path, permissions={"deny": ["Read(**/.env)"]})
     home.write(".claude/settings.json", json.dumps({"permissions": {"deny": ["Read(/keys/**)"]}}))
-    files = [home.write(name, "word-hidden") for name in (".env", "keys/one")]
-    run = subject.run(f"Peek. {script(*map(rig.read, files), {'say': 'No.'})}")
+    home.write(".claude/settings.local.json", json.dumps({"permissions": {"deny": ["Read(/mine)"]}}))
+    home.write(".gitignore", "settings.local.json\n")
+    files = [home.write(name, "word-hidden").relative_to(home.project) for name in (".env", "keys/one", "mine")]
+    run = subject.run(f"Peek. {script(*map(rig.read, files), {'say': 'No.'})}", "--worktree", access=access)
     assert_answered(run, "No.")
     assert "word-hidden" not in subject.last_request("Peek.").text
     assert run["denied"] == ["Read"]

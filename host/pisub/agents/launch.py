@@ -100,6 +100,9 @@ class Command(Struct, frozen=True, kw_only=True):
     """Changes to the environment. `None` removes a variable."""
     session_id: str | None = None
     """The id of the session that the child will write to, if it is known in advance."""
+    stand_ins: Sequence[Path] = ()
+    """Where the CLI's sandbox keeps empty files or folders for a while, a folder after what it holds. If the child is
+    cut off, the host removes those that are new and empty."""
 
 
 class Output(Struct, frozen=True):

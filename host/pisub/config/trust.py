@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from pisub.agents.project import git_root
 from pisub.config.tree import files_below
 from pisub.errors import PisubError
 from pisub.files import make_private_dir, replace
@@ -63,7 +64,7 @@ def vouch_for(path: Path, cwd: Path, data: bytes) -> None:
 def snapshot(cwd: Path, watched: Iterable[str]) -> dict[str, str]:
     """The hashes of the watched files in `cwd` and in the repository's folders above it, where CLIs look too."""
     root = project_root(cwd)
-    top = _checkout(root) or root
+    top = git_root(root) or root
     folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
     paths = (path for name in watched for folder in folders for path in files_below(folder / name))
     hashes = {os.path.relpath(path, root): _digest(_content(path)) for path in paths}
@@ -107,12 +108,8 @@ def _read(root: Path) -> Record | None:
     return record if record.root == str(root) else None
 
 
-def _checkout(root: Path) -> Path | None:
-    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
-
-
 def _in_main_checkout(root: Path) -> Path | None:
-    top = _checkout(root)
+    top = git_root(root)
     if not top or not (top / ".git").is_file():
         return None
     try:

@@ -32,10 +32,13 @@ class Workshop:
         self._cli, self._cwd = cli, cwd
         self._starting = threading.Lock()
         self._closed = False
+        self._stand_ins: list[Path] = []
 
     def prepare(self, request: Request, terminal: "Terminal | None" = None) -> Command:
         try:
-            return (terminal or self._cli.agent).prepare(request, self)
+            command = (terminal or self._cli.agent).prepare(request, self)
+            self._stand_ins = [path for path in command.stand_ins if not os.path.lexists(path)]
+            return command
         except (PisubError, OSError):
             raise
         except Exception as error:
@@ -92,6 +95,17 @@ class Workshop:
         with files.locked(state_dir() / "locks" / f"warm-up-{self._cli.name}"):
             if not unless.exists() and (output := self.run(args)).code:
                 raise PisubError(f"{self._cli.name} failed to start: {one_line(output.stderr[-400:], 400)}")
+
+    def tidy(self) -> None:
+        """Removes what a sandbox that was cut off has left, which would pass for the child's work."""
+        for path in self._stand_ins:
+            with suppress(OSError):
+                if not path.parent.resolve().is_relative_to(self._cwd.resolve()):
+                    continue
+                if path.is_dir():
+                    path.rmdir()
+                elif not path.lstat().st_size:
+                    path.unlink()
 
     def close(self) -> None:
         """No further side command starts."""

@@ -61,6 +61,8 @@ class LiveAttempt:
                         self._read(command)
                 self._tally.cut_short = exit_code is None
                 await self._supervision.sweep(tracked)
+                if exit_code != 0:
+                    workshop.tidy()
                 try:
                     if command and hosting and process:
                         process.poll()

@@ -1,0 +1,39 @@
+"""Where the repository around a folder begins, and where git keeps its own files. No process is started."""
+
+import os
+from pathlib import Path
+
+
+def is_checkout(folder: Path) -> bool:
+    # Some CLIs' sandboxes leave an empty `.git` folder wherever they could write.
+    return (folder / ".git/HEAD").exists() or (folder / ".git").is_file()
+
+
+def git_root(cwd: Path) -> Path | None:
+    return next(filter(is_checkout, (cwd, *cwd.parents)), None)
+
+
+def project_folders(cwd: Path) -> list[Path]:
+    """Where a CLI looks for a project's files: from `cwd` up to the top of its repository, or else all the way."""
+    top = git_root(cwd) or cwd.anchor
+    return [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
+
+
+def git_dirs(cwd: Path) -> list[Path]:
+    """`.git`, and for a linked worktree or a submodule the folders that it leads to."""
+    found = [(git_root(cwd) or cwd) / ".git"]
+    if found[0].is_file():
+        found.append(_follow(found[0]))
+        if (common := found[1] / "commondir").is_file():
+            found.append(_follow(common))
+    return [path for path in found if path.exists()]
+
+
+def main_checkout(cwd: Path) -> Path | None:
+    """For a linked worktree, the checkout that it was made from, which has the files that git ignores."""
+    _, *led_to = git_dirs(cwd) or [cwd]
+    return led_to[1].resolve().parent if len(led_to) == 2 and led_to[1].resolve().name == ".git" else None
+
+
+def _follow(pointer: Path) -> Path:
+    return pointer.parent / os.fsdecode(pointer.read_bytes()).removeprefix("gitdir: ").rstrip("\r\n")
