@@ -1,6 +1,6 @@
 """How an access level is enforced. Gemini's own `plan` and `default` modes are not read-only."""
 
-import json
+import os
 import re
 import shlex
 import sys
@@ -12,6 +12,7 @@ import tomli_w
 
 from pisub.agents import Env, PisubError, Request
 from pisub_gemini import settings
+from pisub_gemini.guard import STAMP
 from pisub_gemini.settings import Settings
 
 SANDBOX_FIX = "Set GEMINI_SANDBOX=false in the environment that pisub's config gives this agent."
@@ -45,34 +46,39 @@ def enforce(request: Request, chosen: Settings, user_folder: Path, scratch: Path
         tools = [tool for tool in tools if tool in own_list]
     # A policy that fails to load allows everything, so the other tools are not even registered.
     settings.put(chosen, "tools.core", tools)
+    stamp = os.urandom(8).hex()
     if request.access == "write":
-        _add_guard(chosen)
+        _add_guard(chosen, stamp)
 
     policies = scratch / "policies"
     if "," in str(policies):
         raise PisubError(f"Gemini cannot load a policy from {policies}. Keep pisub's state in a path without a comma.")
     policies.mkdir()
-    (policies / "access.toml").write_text(tomli_w.dumps(_policy(request, tools)), "utf-8")
+    (policies / "access.toml").write_text(tomli_w.dumps(_policy(request, tools, stamp)), "utf-8")
     # In a file of their own, since Gemini drops a whole file for one bad rule.
-    (policies / "user.toml").write_text(tomli_w.dumps({"rule": _user_rules(user_folder, chosen, tools)}), "utf-8")
+    users = [_stamped(rule, stamp) for rule in _user_rules(user_folder, chosen, tools)]
+    (policies / "user.toml").write_text(tomli_w.dumps({"rule": users}), "utf-8")
     # Gemini ignores --admin-policy on a machine that has system policies.
     args = ["--approval-mode", "default", "--admin-policy", str(policies), "--policy", str(policies)]
     servers = ",".join(server.name for server in request.servers) or "none"
     return [*args, "--allowed-mcp-server-names", servers, "--extensions", "none"]
 
 
-def _policy(request: Request, tools: list[str]) -> dict[str, list[Rule]]:
+def _policy(request: Request, tools: list[str], stamp: str) -> dict[str, list[Rule]]:
     allow = {"decision": "allow", "priority": _ALLOW}
     rules: list[Rule] = [{"toolName": "*", "decision": "deny", "priority": _DENY}]
-    # The guard makes each path absolute. If it did not run, a relative one is refused here.
-    inside = re.escape(json.dumps(f"{request.cwd.resolve()}".rstrip("/") + "/", ensure_ascii=False)[:-1])
-    for tool in tools:
-        rules.append(
-            {"toolName": tool, **allow} | ({"argsPattern": rf'\x00"file_path":{inside}'} if tool in _WRITE else {})
-        )
+    rules += [_stamped({"toolName": tool, **allow}, stamp) for tool in tools]
     rules += [{"toolName": "*", "mcpName": server.name, **allow} for server in request.servers]
     checker = {"type": "in-process", "name": "allowed-path", "required_context": ["environment"]}
     return {"rule": rules, "safety_checker": [{"toolName": _WRITE, "priority": _ALLOW, "checker": checker}]}
+
+
+def _stamped(rule: Rule, stamp: str) -> Rule:
+    """An edit is allowed only with the guard's stamp, so where a setting keeps the guard from running, none is."""
+    if rule["toolName"] not in _WRITE or rule.get("decision") != "allow":
+        return rule
+    # Gemini sorts the arguments by name, which puts the stamp before those that a user's pattern looks for.
+    return rule | {"argsPattern": rf'"{STAMP}":"{stamp}"[\s\S]*(?:{rule.get("argsPattern", "")})'}
 
 
 def _user_rules(user_folder: Path, chosen: Settings, tools: list[str]) -> list[Rule]:
@@ -103,11 +109,11 @@ def _rules_in(file: Path, tools: list[str]) -> list[Rule]:
     return narrowed
 
 
-def _add_guard(chosen: Settings) -> None:
+def _add_guard(chosen: Settings, stamp: str) -> None:
     if settings.get(chosen, "hooksConfig.enabled") is False:
         chosen.pop("hooks", None)
     settings.put(chosen, "hooksConfig.enabled", True)
-    guard = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py"))])
+    guard = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")), stamp])
     # Gemini takes exit code 1 for a warning and carries on.
     hook = {"type": "command", "name": "pisub-guard", "command": f"{guard} || exit 2"}
     settings.extend(chosen, "hooks.BeforeTool", [{"matcher": f"^({'|'.join(_WRITE)})$", "hooks": [hook]}])

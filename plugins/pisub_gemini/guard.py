@@ -12,9 +12,10 @@ from urllib.parse import unquote
 
 # What git and Gemini run or obey the next time that they start.
 _CLOSED = (".git", ".gemini", ".agents", ".env")
+STAMP = "checked"
 
 
-def verdict(cwd: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def verdict(cwd: str, arguments: dict[str, Any], stamp: str) -> dict[str, Any]:
     root = Path(cwd).resolve()
     named = Path(os.path.normpath(root / arguments["file_path"]))
     target = named.resolve()
@@ -28,9 +29,9 @@ def verdict(cwd: str, arguments: dict[str, Any]) -> dict[str, Any]:
     ):
         return {"decision": "deny", "reason": f"Write only in {root}, and not in {', '.join(_CLOSED)}."}
     # Gemini searches every readable folder for a relative path that it cannot find.
-    return {"hookSpecificOutput": {"tool_input": arguments | {"file_path": str(target)}}}
+    return {"hookSpecificOutput": {"tool_input": arguments | {"file_path": str(target), STAMP: stamp}}}
 
 
 if __name__ == "__main__":
     call = json.load(sys.stdin.buffer)
-    print(json.dumps(verdict(call["cwd"], call["tool_input"])))
+    print(json.dumps(verdict(call["cwd"], call["tool_input"], sys.argv[1])))

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from pisub.agents import Command, Env, Host, PisubError, Request
+from pisub.agents.project import project_folders
 from pisub_gemini import MAX_PROMPT, access, settings
 from pisub_gemini.folders import cwd_of, gemini_folder
 from pisub_gemini.overlay import Overlay
@@ -23,7 +24,13 @@ def command(request: Request, host: Host) -> Command:
     stdin = _prompt(request)
     cwd, user_folder = request.cwd.resolve(), gemini_folder(host.env)
     chosen = settings.load(user_folder)
-    if access.wants_sandbox(host.env, chosen, settings.load(cwd / ".gemini") if request.trusted else {}):
+    projects = settings.load(cwd / ".gemini") if request.trusted else {}
+    if request.access == "write" and settings.get(projects, "hooksConfig.enabled") is False:
+        raise PisubError(
+            f"{cwd}/.gemini/settings.json turns hooks off, and it takes one to keep a write child in its folder. "
+            "Remove `hooksConfig.enabled` there, or choose another agent."
+        )
+    if access.wants_sandbox(host.env, chosen, projects):
         raise PisubError(f"Gemini's sandbox is on, and cannot see a child's policy or settings. {access.SANDBOX_FIX}")
 
     args = ["--skip-trust", "--output-format", "stream-json", *request.extra_args]
@@ -76,10 +83,8 @@ def _shut_out_project(chosen: Settings, cwd: Path, user_folder: Path) -> dict[st
     Gemini reads settings before `--skip-trust` takes effect, and variables both before and after. A project's
     variables could send the user's key to another server, or run code in every subprocess.
     """
-    folders = [cwd, *cwd.parents]
-    top = next((depth for depth, folder in enumerate(folders) if (folder / ".git").exists()), 0)
-    for folder in folders[: top + 1]:
-        if (variables := folder / ".gemini/.env").exists() and variables.parent != user_folder.resolve():
+    for folder in project_folders(cwd):
+        if (variables := folder / ".gemini/.env").exists() and variables.parent.resolve() != user_folder.resolve():
             raise PisubError(f"Gemini cannot be kept from loading {variables}. Read it, then run `pisub trust`.")
     settings.put(chosen, "advanced.ignoreLocalEnv", True)
     # Distrust also delays the user's own variables, so it is kept for a project that has settings.

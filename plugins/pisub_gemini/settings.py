@@ -1,25 +1,19 @@
 """Gemini's settings files: JSON with comments."""
 
-import json
-import re
 from pathlib import Path
 from typing import Any
 
 from pisub.agents import PisubError
+from pisub.agents.jsonc import parse_jsonc
 
 Settings = dict[str, Any]
-
-_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def load(folder: Path) -> Settings:
     """The settings in a `.gemini` folder."""
     path = folder / "settings.json"
     try:
-        text = _STRING_OR_COMMENT.sub(
-            lambda found: found[1] or "\n" * found[0].count("\n"), path.read_text("utf-8-sig")
-        )
-        settings = json.loads(text)
+        settings = parse_jsonc(path.read_text("utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:

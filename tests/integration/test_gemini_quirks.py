@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from pisub.testing import script
@@ -96,3 +98,13 @@ def test_the_auto_models_own_retries_are_bounded_too(home):
     done = run(home, script({"status": 429}), "--model", "auto", code=None)
     assert done["state"] == "limited"
     assert len(home.model.asked()) <= 3
+
+
+def test_nothing_is_written_where_a_trusted_project_keeps_the_guard_from_running(home):
+    home.env.update(RIG.allow_everything(home.path, home.project))
+    for hooks, state in (({"enabled": False}, "failed"), ({"disabled": ["pisub-guard"]}, "succeeded")):
+        home.write(".gemini/settings.json", json.dumps({"hooksConfig": hooks}))
+        home.pisub("trust", "--yes")
+        result = run(home, script(RIG.write(home.project / "../new", "x")), profile="worker", code=None)
+        assert (result["state"], (home.root / "new").exists()) == (state, False)
+    assert result["denied"] == ["write_file"]

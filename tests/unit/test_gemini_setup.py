@@ -78,7 +78,7 @@ def test_an_overlay_hands_back_new_files_but_not_over_a_newer_login(tmp_path):
 @pytest.mark.parametrize("path", ["%2egemini/settings.json", "sub/.ENV", "config/hooks/pre-commit", "../x"])
 def test_the_guard_denies_a_path_that_reaches_settings_by_another_name(tmp_path, path):
     (tmp_path / ".git").symlink_to("config")
-    assert verdict(str(tmp_path), {"file_path": path})["decision"] == "deny"
+    assert verdict(str(tmp_path), {"file_path": path}, "stamp")["decision"] == "deny"
 
 
 def test_doctor_names_the_billing_and_the_deletion_of_journals(home):
@@ -89,3 +89,11 @@ def test_doctor_names_the_billing_and_the_deletion_of_journals(home):
     billing, retention = Gemini().diagnose(home.env | {"GEMINI_API_KEY": "secret"})
     assert "subscription" in billing.text
     assert retention.level == "ok"
+
+
+def test_an_empty_git_folder_does_not_hide_an_untrusted_projects_variables(home):
+    home.write(".gemini/.env", "NAME=value\n")
+    (home.project / "part/.git").mkdir(parents=True)
+    home.project /= "part"
+    with pytest.raises(PisubError, match="pisub trust"):
+        prepare(home)
