@@ -44,6 +44,7 @@ class Opencode(Agent):
     def capabilities(self, env: Env) -> Capabilities:
         return Capabilities(
             access=("read", "write", "full"),
+            shell_optional=True,
             web=True,
             fork=True,
             mcp=True,

@@ -1,10 +1,10 @@
 """A child's rights, and what an untrusted project may contribute."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from pisub.agents import Env, PisubError, Request
+from pisub.agents.project import project_folders
 
 Rules = dict[str, str | dict[str, str]]
 
@@ -17,11 +17,13 @@ def rules(request: Request) -> Rules:
     """The last rule that matches wins. None may be `ask`, at which `opencode run` ends the turn."""
     web = dict.fromkeys(("webfetch", "websearch"), "allow" if request.web else "deny")
     if request.access == "full":
-        return {"*": "allow", **dict.fromkeys(("question", "task", "plan_enter", "plan_exit"), "deny"), **web}
+        barred = ("question", "task", "plan_enter", "plan_exit", *(() if request.shell else ("bash",)))
+        return {**dict.fromkeys(barred, "deny"), **web}  # guard.js allows what neither these nor the user deny.
     granted: Rules = {
         "*": "deny",
         "read": {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"},  # as opencode's default
-        **dict.fromkeys(("grep", "glob", "skill", "external_directory"), "allow"),
+        **dict.fromkeys(("grep", "glob", "skill"), "allow"),
+        "external_directory": {"*": "allow"},
         **{f"{server.name}_*": "allow" for server in request.servers},
         **web,
     }
@@ -32,7 +34,7 @@ def rules(request: Request) -> Rules:
 
 def refuse_plugins(cwd: Path, env: Env) -> None:
     """opencode imports a project's plugins even under `--pure` and with its project config turned off."""
-    for folder in _upwards(cwd):
+    for folder in project_folders(cwd):
         if folder == Path(env.get("HOME", "")).resolve():
             continue
         scripts = (path for path in folder.glob(".opencode/plugin*/*") if path.suffix in (".js", ".ts"))
@@ -48,14 +50,6 @@ def refuse_plugins(cwd: Path, env: Env) -> None:
 def instructions(cwd: Path) -> list[Path]:
     """The project's instructions, which opencode drops together with its project config."""
     for name in ("AGENTS.md", "CLAUDE.md", "CONTEXT.md"):
-        if found := [path for folder in _upwards(cwd) if (path := folder / name).is_file()]:
+        if found := [path for folder in project_folders(cwd) if (path := folder / name).is_file()]:
             return found
     return []
-
-
-def _upwards(cwd: Path) -> Iterator[Path]:
-    """The folders in which opencode looks for a project's files."""
-    for folder in (cwd, *cwd.parents):
-        yield folder
-        if (folder / ".git" / "HEAD").exists() or (folder / ".git").is_file():
-            return

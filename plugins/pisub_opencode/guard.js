@@ -37,18 +37,46 @@ function writable(folder, target) {
   }
 }
 
-// An agent's rules outrank the user's, so those that the user wrote for particular files are repeated after them.
-function withUsersRules(ours, theirs) {
-  const rules = { ...ours }
-  for (const [pattern, action] of Object.entries(typeof theirs === "object" ? theirs : {})) {
-    if (pattern === "*") continue
-    delete rules[pattern]
-    rules[pattern] = action === "allow" ? "allow" : "deny" // Nobody is there to ask.
-  }
-  return rules
+// An agent's rules outrank the user's, so the user's are repeated after ours. The last rule that matches wins.
+function followedBy(rules, later) {
+  return Object.fromEntries([...Object.entries(rules).filter(([key]) => !(key in later)), ...Object.entries(later)])
 }
 
-export const Pisub = async ({ client, directory }, options) => {
+// Nobody is there to ask.
+function answered(rule, answer) {
+  const patterns = Object.entries(typeof rule === "string" ? { "*": rule } : (rule ?? {}))
+  return Object.fromEntries(patterns.map(([pattern, action]) => [pattern, action === "ask" ? answer : action]))
+}
+
+function withUsersRules(run, users = {}) {
+  if (!run.confined) {
+    const theirs = Object.entries(users).map(([tool, rule]) => [tool, answered(rule, "allow")])
+    return followedBy({ "*": "allow", ...Object.fromEntries(theirs) }, run.permission)
+  }
+  const permission = { ...run.permission }
+  for (const tool of ["read", "edit", "external_directory"].filter((name) => name in permission)) {
+    const theirs = answered(users[tool], "deny")
+    if (answered(users[tool], "allow")["*"] !== "deny") delete theirs["*"] // The launch has answered that question.
+    permission[tool] = followedBy(permission[tool], theirs)
+  }
+  permission.external_directory = followedBy(permission.external_directory, run.readable)
+  return permission
+}
+
+// The search tool obeys no rule for paths. Its output has a paragraph for each file, which begins with `PATH:`.
+function withoutUnreadable(output, rules, worktree) {
+  const matches = (name, pattern) => {
+    const source = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&").replaceAll("*", ".*").replaceAll("?", ".")
+    return new RegExp(`^${source}$`, "s").test(name)
+  }
+  return output.replace(/^(\/.*):\n(?: {2}Line [^\n]*\n*)+/gm, (paragraph, file) => {
+    const name = path.relative(worktree, file)
+    const rule = Object.entries(rules).findLast(([pattern]) => matches(name, pattern))
+    return rule?.[1] === "deny" ? `${file}: you may not read it.\n\n` : paragraph
+  })
+}
+
+export const Pisub = async ({ client, directory, worktree }, options) => {
   const run = JSON.parse(fs.readFileSync(new URL(options.settings), "utf8"))
   for (const name of run.variables) delete process.env[name] // They are not meant for what the child starts.
 
@@ -64,12 +92,10 @@ export const Pisub = async ({ client, directory }, options) => {
   }, fetch)
 
   const announced = new Set()
+  let permission
   return {
     config: async (config) => {
-      const permission = { ...run.permission }
-      for (const name of ["read", "edit"]) {
-        if (permission[name]) permission[name] = withUsersRules(permission[name], config.permission?.[name])
-      }
+      permission = withUsersRules(run, config.permission)
       const { model, variant } = config.agent[config.default_agent ?? "build"] ?? {}
       Object.assign(config, run.overrides)
       config.instructions = [...(config.instructions ?? []), ...run.instructions]
@@ -96,6 +122,9 @@ export const Pisub = async ({ client, directory }, options) => {
       const refused = run.confined ? files.find((file) => !writable(directory, file)) : undefined
       if (refused === undefined) return
       throw new Error(`pisub denies writing ${refused}: stay in ${directory}, out of git's and opencode's own files.`)
+    },
+    "tool.execute.after": async ({ tool }, result) => {
+      if (tool === "grep") result.output = withoutUnreadable(result.output, permission.read ?? {}, worktree)
     },
     event: async ({ event: { type, properties } }) => {
       const { info, status: state, sessionID } = properties

@@ -70,6 +70,7 @@ def _config(request: Request, host: Host, agent: str) -> dict[str, str]:
         "agent": agent,
         "permission": access.rules(request),
         "confined": confined,
+        "readable": {f"{folder}/*": "allow" for folder in request.readable},
         "fresh": not (request.fork or request.resume),
         "effort": request.effort,
         "instructions": [str(path) for path in (*instructions, role)],

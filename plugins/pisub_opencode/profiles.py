@@ -1,6 +1,5 @@
 """opencode's agents: Markdown files, and the `agent` map of its config."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pisub.agents import Env, PisubError
+from pisub.agents.jsonc import parse_jsonc
 from pisub.agents.profiles import (
     NO_WEB,
     Fields,
@@ -29,7 +29,6 @@ _APPLIED = ("mode", "model", "variant", "reasoningEffort", "permission", "permis
 _KNOWN = ("name", "description", "temperature", "top_p", "steps", "maxSteps", "hidden", "color", "options", *_APPLIED)
 _CONFIGS = ("opencode.jsonc", "opencode.json")
 _HOLDERS = (*_CONFIGS, "agents", "agent")
-_STRING = r'("(?:[^"\\]|\\[\s\S])*+"?)'
 
 
 class _Format:
@@ -53,11 +52,8 @@ class _Format:
 
 
 def _in_config(path: Path) -> Iterator[NativeProfile | PisubError]:
-    # The file may have comments and trailing commas. Line breaks are kept, so that errors name the right line.
-    comment = r"//.*|/\*[\s\S]*?(?:\*/|\Z)"
-    text = re.sub(f"{_STRING}|{comment}", lambda match: match[1] or "\n" * match[0].count("\n"), read_text(path))
     try:
-        agents = json.loads(re.sub(rf"{_STRING}|,(?=\s*+[\]}}])", r"\1", text).strip() or "{}").get("agent", {})
+        agents = parse_jsonc(read_text(path)).get("agent", {})
     except ValueError as error:
         raise PisubError(f"It is not valid JSON: {error}. Correct that line.") from None
     for name, fields in agents.items():

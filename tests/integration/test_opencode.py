@@ -49,12 +49,17 @@ def test_an_untrusted_project_starts_no_server_and_a_write_child_no_formatter(ho
 
 
 def test_the_users_own_model_config_file_plugins_and_secret_files_are_respected(home, run):
-    config = {"agent": {"build": {"model": "mock/other"}}, "permission": {"read": {"vault/*": "deny"}}}
+    rules = {"read": {"vault/*": "deny"}, "external_directory": "deny"}
+    config = {"agent": {"build": {"model": "mock/other"}}, "permission": rules}
     home.env["OPENCODE_CONFIG"] = str(home.write(home.root / "mine.json", json.dumps(config)))
     code = 'export const P = async () => ({ "chat.params": async (_, out) => { out.topP = 0.25 } })'
     RIG.set(home.path, plugin=[home.write(home.root / "login.js", code).as_uri()])
     secrets = [home.write(name, "The key is pangolin.") for name in (".env", "vault/key.txt")]
-    result = run(*map(RIG.read, secrets), {"say": "Done."}, options=("--effort", "absurd"), profile="scout")
+    secrets.append(home.write(home.root / "private/key.txt", "It is pangolin."))
+    home.write("open.txt", "The key is\rlemur.\n")
+    search = {"tool": "grep", "args": {"pattern": "The key"}}
+    result = run(*map(RIG.read, secrets), search, {"say": "Done."}, options=("--effort", "absurd"), profile="scout")
+    assert "lemur" in home.model.asked()[-1].text
     assert (result["output"], result["model"], result["denied"]) == ("Done.", "other", ["read"])
     assert home.model.asked()[-1].body["top_p"] == 0.25
     assert "pangolin" not in home.model.asked()[-1].text
@@ -88,8 +93,10 @@ def test_an_unknown_model_is_named(run):
     assert "mock/missing" in result["error"]
 
 
-def test_an_opencode_that_a_child_starts_does_not_inherit_its_rules(home, run):
-    run(RIG.shell("env > env.txt"), {"say": "Done."}, options=("--access", "full"))
+def test_a_full_child_obeys_the_users_denials_and_passes_its_own_rules_to_nothing_it_starts(home, run):
+    RIG.set(home.path, permission={"bash": {"*": "ask", "touch *": "deny"}})
+    result = run(RIG.shell("touch ran"), RIG.shell("env > env.txt"), {"say": "Done."}, options=("--access", "full"))
+    assert (result["denied"], (home.project / "ran").exists()) == (["bash"], False)
     variables = (home.project / "env.txt").read_text()
     assert "OPENCODE_PID=" in variables
     assert "OPENCODE_CONFIG" not in variables
