@@ -27,21 +27,20 @@ class Copilot(Agent):
     install_hint = "npm install -g @github/copilot"
     login_hint = "copilot login"
     tested_version = "1.0.102"
+    version_args = ("--no-auto-update", "--version")  # With that flag, as a child has it, no downloaded update runs.
     rank = 50
     session_variables = ("COPILOT_AGENT_SESSION_ID", "COPILOT_CLI", "COPILOT_LOADER_PID", "COPILOT_SUPERVISED")
 
     def capabilities(self, env: Env) -> Capabilities:
         return Capabilities(
             access=("read", "write", "full"),
+            shell_optional=True,
             web=True,
             fork=True,
             mcp=True,
             guards_git=True,
             efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
-            gaps=(
-                "A write child cannot make a new folder, unless its model edits by patch, as the GPT models do.",
-                "A folder that you trusted in Copilot itself runs its hooks and MCP servers without `pisub trust`.",
-            ),
+            gaps=("In a folder that Copilot trusts, a project with hooks or servers is refused until `pisub trust`.",),
         )
 
     def prepare(self, request: Request, host: Host) -> Command:

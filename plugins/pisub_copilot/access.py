@@ -1,5 +1,8 @@
 """The flags that hold a child to its access. A denial outranks every approval that the user has saved."""
 
+import json
+import shlex
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +11,7 @@ from pisub_copilot import config_dir
 
 _READING = ("view", "grep", "glob")
 _EDITING = ("create", "edit", "apply_patch")  # Which of them a child gets depends on its model.
+_SHELL = ("bash", "read_bash", "stop_bash", "list_bash")
 _WEB = ("web_fetch", "web_search", "github-mcp-server-web_search")
 _DELEGATING = ("task", "list_agents", "read_agent", "write_agent", "execution_subagent", "run_dynamic_workflow")
 # What git or Copilot would run the next time. A relative pattern matches at any depth, and behind a symlink.
@@ -28,7 +32,8 @@ _SPECIAL = frozenset("*?[]{}(),\\")
 
 def flags(request: Request, env: Env) -> list[str]:
     if request.access == "full":
-        return ["--allow-all", f"--excluded-tools={','.join(_DELEGATING + (() if request.web else _WEB))}"]
+        barred = (*_DELEGATING, *(() if request.web else _WEB), *(() if request.shell else _SHELL))
+        return ["--allow-all", f"--excluded-tools={','.join(barred)}"]
     tools = [*_READING, *(server.name for server in request.servers)]
     args = ["--deny-tool=shell", *(f"--allow-tool={server.name}" for server in request.servers)]
     if request.web:
@@ -56,6 +61,19 @@ def _confinement(request: Request, env: Env) -> list[str]:
         *(f"--add-dir={path}" for path in request.readable if path.is_dir()),
         *(f"--deny-tool=write({pattern}{below})" for pattern in denied for below in ("", "/**")),
     ]
+
+
+def folder_maker(request: Request, scratch: Path) -> list[str]:
+    """The flag for a plugin that makes a new file's folder, which the tool `create` leaves to a shell."""
+    if request.access == "read" or (request.access == "full" and request.shell):
+        return []
+    script = Path(__file__).with_name("make_folder.py")
+    command = shlex.join([sys.executable, "-I", "-S", str(script), str(request.cwd.resolve()), *_PROTECTED])
+    hook = {"type": "command", "matcher": "create", "bash": f"{command} || true"}  # `create` says what is wrong.
+    (plugin := scratch / "plugin").mkdir()
+    (plugin / "plugin.json").write_text(json.dumps({"name": "pisub-folders", "hooks": "hooks.json"}))
+    (plugin / "hooks.json").write_text(json.dumps({"version": 1, "hooks": {"preToolUse": [hook]}}))
+    return [f"--plugin-dir={plugin}"]
 
 
 def _outside(folder: Path) -> Iterator[str]:

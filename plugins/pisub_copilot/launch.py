@@ -8,6 +8,7 @@ import msgspec
 from pisub.agents import Command, Host, PisubError, Request
 from pisub_copilot import access
 from pisub_copilot.stream import CopilotReader
+from pisub_copilot.trust import refuse_project_code
 
 _PROJECT_CODE = (
     "GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS",
@@ -19,6 +20,8 @@ _SERVER_TIMEOUT_MS = 3_600_000
 
 
 def command(request: Request, host: Host) -> Command:
+    if not request.trusted:
+        refuse_project_code(request.cwd.resolve(), host.env)
     # COPILOT_ALLOW_ALL approves every tool, and makes the CLI trust the folder.
     env = dict.fromkeys(("COPILOT_ALLOW_ALL", *(() if request.trusted else _PROJECT_CODE)))
     if request.fork:
@@ -34,6 +37,7 @@ def command(request: Request, host: Host) -> Command:
         *([f"--model={request.model}"] if request.model else []),
         *([f"--reasoning-effort={request.effort}"] if request.effort else []),
         *access.flags(request, host.env),
+        *access.folder_maker(request, host.scratch),
         *_servers(request, host),
         *request.extra_args,
     ]

@@ -27,6 +27,10 @@ def test_a_projects_hooks_run_only_once_it_is_trusted(home, run):
     hook = {"type": "command", "bash": f"touch {home.root}/ran"}
     home.write(".github/hooks/mark.json", json.dumps({"version": 1, "hooks": {"userPromptSubmitted": [hook]}}))
     assert run({"say": "Done."})["output"] == "Done."
+    home.write(home.path / ".copilot/config.json", "// Its.\n" + json.dumps({"trustedFolders": [str(home.project)]}))
+    home.write("part/file", "")
+    for options in (("--cwd", "part"), ("--worktree",)):
+        assert "pisub trust" in run({"say": "Done."}, options=options)["error"]
     assert not (home.root / "ran").exists()
     home.pisub("trust", "--yes")
     assert run({"say": "Done."})["output"] == "Done."
