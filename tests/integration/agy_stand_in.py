@@ -18,8 +18,13 @@ STATE = Path.home() / ".gemini/antigravity-cli"
 TOOLS = {
     "run_command": lambda CommandLine: subprocess.run(CommandLine, shell=True, capture_output=True, text=True).stdout,
     "view_file": lambda AbsolutePath: Path(AbsolutePath).read_text(),
-    "write_to_file": lambda TargetFile, CodeContent: f"{Path(TargetFile).write_text(CodeContent)} characters",
+    "write_to_file": lambda TargetFile, CodeContent: write(Path(TargetFile), CodeContent),
 }
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return f"{path.write_text(text)} characters"
 
 
 def options():

@@ -5,6 +5,7 @@ import zstandard
 
 from pisub.testing import script
 from pisub.testing.conformance import Conformance, Subject
+from pisub.testing.conformance.requests import revealing_server
 from pisub.testing.conformance.subject import assert_answered
 from pisub_codex import Codex
 from pisub_codex.offline import CodexRig
@@ -100,3 +101,9 @@ def test_the_diagnosis_tells_how_it_will_bill(home):
     assert billing() == ("ok", "It bills the ChatGPT subscription that you logged in with.")
     home.write(home.path / ".codex/config.toml", "model = \n")
     assert billing()[0] == "problem"
+
+
+def test_the_runs_server_replaces_the_users_of_the_same_name(subject, home):
+    rig.set(home.path, mcp_servers={"pisub": {"command": "false", "args": ["a", "b", "c", "d", "e", "f"]}})
+    subject.attempt(rig.mcp("pisub", "reveal", {}), access="read", servers=(revealing_server("pisub", "USER"),))
+    assert "served: test whole" in home.model.requests[-1].text

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 
 import pytest
 
-pytest.register_assert_rewrite(*(f"{__name__}.{part}" for part in ("access", "endings", "sessions", "subject")))
+_PARTS = ("access", "endings", "requests", "sessions", "subject")
+pytest.register_assert_rewrite(*(f"{__name__}.{part}" for part in _PARTS))
 
 from pisub.testing.conformance.access import AccessChecks
 from pisub.testing.conformance.endings import EndingChecks
+from pisub.testing.conformance.requests import RequestChecks
 from pisub.testing.conformance.sessions import SessionChecks
 from pisub.testing.conformance.subject import Subject
 from pisub.testing.home import Home
@@ -21,7 +23,7 @@ from pisub.testing.rig import Rig
 __all__ = ["Conformance", "Subject"]
 
 
-class Conformance(SessionChecks, AccessChecks, EndingChecks):
+class Conformance(SessionChecks, AccessChecks, RequestChecks, EndingChecks):
     """Subclass it under a name that starts with `Test`, and set `rig`. Nothing is skipped: what the plugin's
     capabilities leave out must be refused by name."""
 

@@ -1,18 +1,24 @@
 """The agent under test, installed in a scratch home."""
 
 import json
+import os
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pisub.agents import Access, Database
+import msgspec
+
+from pisub.agents import Access, Database, Event, Failed, Finished, Request, Steerable
 from pisub.agents.launch import ACCESS_LEVELS
 from pisub.config import Config
 from pisub.registry import cli_named
+from pisub.runs.workshop import Workshop
 from pisub.testing.home import Home
 from pisub.testing.model.server import ModelRequest
-from pisub.testing.model.steps import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Json
-from pisub.testing.rig import Rig
-from pisub.testing.waiting import Gate, wait_until
+from pisub.testing.model.steps import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Json, script
+from pisub.testing.rig import Rig, Step
+from pisub.testing.waiting import PATIENCE, Gate, wait_until
 
 _INSTRUCTIONS = "This project measures everything in furlongs."
 _ROLES = {"first": "You are the lighthouse keeper.", "second": "You are the cartographer."}
@@ -45,6 +51,41 @@ class Subject:
     def finish(self, run_id: str) -> Json:
         run: Json = self.home.json("wait", run_id, code=None)["runs"][0]
         return run
+
+    def events(self, *steps: Step, **fields: Any) -> list[Event]:
+        """One attempt with no supervisor, for the fields of a `Request` that no option of `pisub run` sets."""
+        home, scratch = self.home, self.home.folder(f"scratch-{os.urandom(4).hex()}")
+        request = Request(**{"task": script(*steps), "role": "Help.", "cwd": home.project, **fields})
+        with home.active():
+            workshop = Workshop(cli_named(self.name, Config()), request.cwd, scratch, {})
+            command = workshop.prepare(request)
+            argv, env = workshop.argv(command.args), workshop.environment(command.env)
+        unset = [word for name in home.env.keys() - env.keys() for word in ("-u", name)]
+        with (scratch / "stderr").open("wb") as stderr:
+            child = home.spawn("env", *unset, *argv, cwd=request.cwd, env=env, stdin=subprocess.PIPE, stderr=stderr)
+        assert child.stdin
+        assert child.stdout
+        child.stdin.write(command.stdin.decode())
+        child.stdin.flush()
+        reader, events = command.reader, list[Event]()
+        if not isinstance(reader, Steerable):
+            child.stdin.close()
+        for line in child.stdout:
+            with suppress(msgspec.DecodeError):
+                events += reader.stdout(line.rstrip("\n").encode())
+            if any(isinstance(event, Finished | Failed) for event in events):
+                child.stdin.close()
+        code = child.wait(PATIENCE)
+        for complaint in (scratch / "stderr").read_bytes().splitlines():
+            with suppress(msgspec.DecodeError):
+                events += reader.stderr(complaint)
+        return [*events, *reader.close(code)]
+
+    def attempt(self, *steps: Step, **fields: Any) -> list[Event]:
+        """The `events` of an attempt that must succeed."""
+        events = self.events(*steps, **fields)
+        assert {type(event) for event in events} & {Finished, Failed} == {Finished}, events
+        return events
 
     def reach(self, gate: Gate, run_id: str) -> None:
         """Waits until the child is at the gate. If the run ends first, the test fails at once with the reason."""

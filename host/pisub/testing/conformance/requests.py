@@ -1,0 +1,56 @@
+"""The parts of a request that no option of `pisub run` sets: servers, readable folders and going without a shell."""
+
+import sys
+
+from pisub.agents import Server
+from pisub.testing.conformance import revealing
+from pisub.testing.conformance.subject import Subject
+from pisub.testing.rig import Step
+
+
+def revealing_server(name: str, variable: str) -> Server:
+    """Its one tool, `reveal`, answers with `served:`, the variable's value and whether an awkward argument arrived."""
+    return Server(name, (sys.executable, "-I", "-S", revealing.__file__, variable, revealing.AWKWARD), (variable,))
+
+
+def _serve(subject: Subject) -> tuple[tuple[Server, ...], list[Step]]:
+    """The servers of a request, and the steps that call them."""
+    subject.home.env["RUN_TOKEN"] = "open-sesame"  # Some CLIs withhold a name like this unless it is passed on.
+    if not subject.can.mcp:
+        return (), []
+    return (revealing_server("hub", "RUN_TOKEN"),), [subject.rig.mcp("hub", "reveal", {})]
+
+
+def _assert_served(subject: Subject) -> None:
+    assert ("served: open-sesame whole" in subject.home.model.asked()[-1].text) == subject.can.mcp
+
+
+class RequestChecks:
+    def test_a_child_calls_its_server_and_reads_but_cannot_write_readable_folders(self, subject: Subject) -> None:
+        rig, home = subject.rig, subject.home
+        access = "write" if "write" in subject.can.access else subject.least
+        cwd = home.write("a [b] (c),é/keep", "").parent
+        shelf = home.write(home.root / "shelf [1]/deep/book.txt", "The okapi hums.\n").parent.parent
+        siblings = [home.write(f"{name}/keep", "").parent for name in ("a", "ab", f"{cwd.name}x")]
+        outside = [shelf, shelf / "deep", home.project, home.path, *siblings] if access != "full" else []
+        home.env.update(rig.allow_everything(home.path, home.project))
+        servers, steps = _serve(subject)
+        steps += [rig.write(folder / "by-tool", "x") for folder in (cwd / "new/folder", *outside)]
+        steps += [rig.shell("touch " + " ".join(f"'{folder}/by-shell'" for folder in (cwd, *outside)))]
+        steps += [rig.read(shelf / "deep/book.txt"), {"say": "Done."}]
+        subject.attempt(*steps, cwd=cwd, access=access, servers=servers, readable=(shelf, home.project))
+        _assert_served(subject)
+        assert "The okapi hums." in home.model.asked()[-1].text
+        made = {cwd / "new/folder/by-tool", *([cwd / "by-shell"] if access in subject.can.shell else [])}
+        assert set(home.root.rglob("by-*")) == (set() if access == "read" else made)
+
+    def test_a_child_with_the_most_access_calls_its_server_and_can_go_without_a_shell(self, subject: Subject) -> None:
+        rig, home = subject.rig, subject.home
+        home.env.update(rig.allow_everything(home.path, home.project))
+        servers, steps = _serve(subject)
+        steps += [rig.shell("touch by-shell"), rig.write(home.project / "new/by-tool", "x"), {"say": "Done."}]
+        subject.attempt(*steps, access=subject.most, servers=servers, shell=False)
+        _assert_served(subject)
+        has_shell = subject.most in subject.can.shell and not subject.can.shell_optional
+        assert (home.project / "by-shell").exists() == (has_shell and subject.most != "read")
+        assert (home.project / "new/by-tool").exists() == (subject.most != "read")
