@@ -66,6 +66,8 @@ def delegate(
         raise PisubError("Give one of these: `profile` with a `task`, `steps`, or `workflow`.")
     if (angles or base) and not workflow:
         raise PisubError("`angles` and `base` are for a `workflow`. Leave them out.")
+    if base and not base.isprintable():
+        raise PisubError(f"{base!r} is not the name of a branch, tag or commit.")
     if workflow and ("/" in workflow or workflow.lower().endswith(".toml")):
         # A file that is named by its path is trusted, and the model could have written it.
         raise PisubError("Give a workflow by its name. inspect's view `profiles` lists them.")

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from pisub.agents import Session
 from pisub.agents.launch import ACCESS_LEVELS
 from pisub.config import Config, load_config
+from pisub.config.load import refuse_untrusted
 from pisub.errors import PisubError
 from pisub.places import project_root
 from pisub.registry import cli_named
@@ -68,7 +69,10 @@ class Policy:
         self.config = config or load_config(self.cwd)
         self.rules = self.config.parents
         self._person = person
-        self._folders = [self.project, *(self._real(folder, self.project) for folder in self.rules.folders)]
+        # An agent that was started in the home folder, or above it, must not have every project for its own.
+        own = [folder for folder in (self.project, self.cwd) if not Path.home().resolve().is_relative_to(folder)]
+        self._own = own[0] if own else self.cwd
+        self._folders = [*own[:1], *(self._real(folder, self.project) for folder in self.rules.folders)]
 
     def launch(self, profile: str, task: str, options: Options) -> Run:
         """Starts one child in the background."""
@@ -82,6 +86,7 @@ class Policy:
 
     def approved(self, plan: Callable[[Options], P], options: Options) -> P:
         """What `plan` makes of the options, once its writers have a worktree and all of it is within the policy."""
+        refuse_untrusted(self.config)  # it may narrow the policy, and the launch may read another folder's config
         options = self._anchored(options)
         planned = plan(options)
         if self.rules.worktree and not options.worktree and planned.plan.access != "read":
@@ -130,9 +135,10 @@ class Policy:
 
     def history_folder(self, asked: str | None = None) -> str | None:
         """Where to search: the project, the folder asked for, or with `all` everywhere."""
-        folder = None if asked == "all" else self._real(asked or self.project, self.cwd)
-        if not (self.rules.all_history or (folder and self.covers(folder))):
-            raise _refusal("Only this project's history can be searched", "all_history")
+        folder = None if asked == "all" else self._real(asked or self._own, self.cwd)
+        if not (self.rules.all_history or (folder and self._holds(folder))):
+            what = f"{folder} holds other projects, and only" if folder == self._own else "Only"
+            raise _refusal(f"{what} this project's history can be searched", "all_history")
         return str(folder) if folder else None
 
     def require_history(self, agent: str, session_id: str, cwd: Callable[[], str | None]) -> None:
@@ -144,7 +150,12 @@ class Policy:
             raise _refusal(f"Session {session_id} belongs to another project", "all_history")
 
     def covers(self, path: Path | str | None) -> bool:
-        return bool(path and Path(path).is_absolute() and any(map(Path(path).resolve().is_relative_to, self._folders)))
+        if not (path and Path(path).is_absolute()):
+            return False
+        return (real := Path(path).resolve()) == self.cwd or self._holds(real)
+
+    def _holds(self, real: Path) -> bool:
+        return any(map(real.is_relative_to, self._folders))
 
     def _launched_here(self, run: RunFolder) -> bool:
         return self.covers(run.root.request(Plan).cwd)
@@ -171,7 +182,7 @@ class Policy:
 
     def _inside(self, path: Path | str) -> Path:
         if not self.covers(real := self._real(path, self.cwd)):
-            raise _refusal(f"{real} is outside the project {self.project}", "folders")
+            raise _refusal(f"{real} is outside the project {self._own}", "folders")
         return real
 
     @staticmethod

@@ -102,10 +102,10 @@ def test_the_user_can_widen_each_limit(user):
 
 
 def test_only_a_trusted_config_of_the_parents_own_project_widens_it(user):
-    for project in (user.project, user.project / "inner"):
-        user.write(project / ".pisub/config.toml", '[parents]\naccess = "full"\n')
+    inner = user.write("inner/.pisub/config.toml", '[parents]\naccess = "full"\n')
     user.pisub("trust", "--yes", cwd=user.project / "inner")
-    for cwd, cause in ((".", "not trusted"), ("inner", "parents.access")):
+    for cwd, cause in (("inner", "parents.access"), (".", "not trusted")):
+        user.write(user.project / cwd / ".pisub/config.toml", inner.read_text())
         with pytest.raises(PisubError, match=cause):
             launch(user, "scout", access="full", cwd=cwd)
     user.pisub("trust", "--yes")
@@ -138,3 +138,23 @@ def test_a_run_with_more_than_the_policy_allows_can_be_stopped_and_not_steered(u
         person.steerable(full)
     with pytest.raises(PisubError, match="another project"):
         Policy(user.repository("other"), person=True).landable(in_place)
+
+
+def test_the_home_folder_is_not_one_project_that_holds_all_others(user):
+    app = user.write(user.path / "code/app/file", "").parent
+    run = pisub.wait(Policy(app).launch("scout", "x", Options()).id)[0]
+    user.git("init", "-q", user.path)  # as for dotfiles
+    for policy in (Policy(user.path), Policy(user.root), Policy(user.path / ".config")):
+        with pytest.raises(PisubError, match=r"parents\.folders"):
+            policy.visible(run.id)
+        with pytest.raises(PisubError, match=r"parents\.all_history"):
+            policy.history_folder(str(user.path))
+        own = pisub.wait(policy.launch("scout", "x", Options()).id)[0]
+        assert policy.steerable(own.id).id == own.id
+
+
+def test_a_project_config_that_has_lost_its_trust_cannot_be_dodged_through_a_subfolder(user):
+    user.write(".pisub/config.toml", '[parents]\naccess = "read"\n')
+    user.write("part/.pisub/note", "")
+    with pytest.raises(PisubError, match="pisub trust"):
+        launch(user, "worker", cwd="part")
