@@ -1,5 +1,6 @@
 """Lists launches a page at a time, reading no more of them than the page needs."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -50,7 +51,7 @@ def list_runs(
         raise unknown("state", state, get_args(State))
     if not (after := re.fullmatch(r"(\d)-(\w*)", cursor or "0-")):
         raise PisubError(f"{cursor!r} is not a cursor. Give the `next` of the previous page.")
-    root = str(project_root(Path(project).expanduser().resolve())) if project else None
+    root = str(project_root(Path(os.path.expanduser(project)).resolve())) if project else None
     wanted, known, folder = text and text.casefold(), digests(), runs_dir()
 
     def fits(state: str, home: str, profiles: Iterable[str]) -> bool:
