@@ -9,6 +9,8 @@ _CONTROLS = (
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 )
 _INVISIBLE = r"(?!\r\n)[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]"
+# What a line never breaks inside, because it gets copied: a `command`, an option with its value, a word or a path.
+_UNBROKEN = r"( *)((?:`[^`]*`|--[a-z-]+ |[^ ])+)"
 
 
 def inert(text: str) -> str:
@@ -25,6 +27,20 @@ def one_line(text: str, width: int) -> str:
     """The start of the text, inert, on one line of at most `width` characters."""
     line = " ".join(inert(text.lstrip()[: width * 20]).split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def folded(line: str, width: int) -> list[str]:
+    """The line in pieces that fit the width where they can. A row of facts breaks only at its dots."""
+    if len(line) <= width:
+        return [line]
+    facts = [(" · " if index else "", fact) for index, fact in enumerate(line.split(" · "))]
+    pieces = [""]
+    for gap, word in facts if len(facts) > 1 else re.findall(_UNBROKEN, line):
+        if pieces[-1] and len(pieces[-1]) + len(gap) + len(word) > width:
+            pieces.append("  " * (len(facts) > 1) + word)
+        else:
+            pieces[-1] += gap + word
+    return pieces
 
 
 def head_and_tail(text: str, size: int, whole: str = "") -> str:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pisub.cli.output import Cell, Json, paint, print_json, print_table, say
+from pisub.cli.output import Cell, Json, fit, paint, print_json, print_table, say
 from pisub.config import load_config
 from pisub.doctor import AgentInfo, list_agents
 from pisub.registry import problems
@@ -17,10 +17,10 @@ def agents(json: Json = False) -> None:
     if json:
         print_json({"agents": every})
     else:
-        print_table(("AGENT", "VERSION", "ACCESS", "SHELL AT", "CAN"), [_row(agent) for agent in every])
+        print_table(("AGENT", "VERSION", "ACCESS", "SHELL AT", "CAN"), [_row(agent) for agent in every], whole=True)
         for agent in every:
             if notes := [*filter(None, [agent.label]), *(agent.gaps if agent.installed else ())]:
-                print(f"\n{paint(agent.name, 'bold')}", *(paint(note) for note in notes), sep="\n  ")
+                print(f"\n{paint(agent.name, 'bold')}", *(fit(note, "  ") for note in notes), sep="\n- ")
     for name, problem in problems().items():
         say(f"The plugin {name} is set aside: it {problem}", "yellow")
 
@@ -29,4 +29,4 @@ def _row(agent: AgentInfo) -> list[Cell]:
     version: Cell = (agent.version or ("unknown", "yellow")) if agent.installed else ("not installed", "dim")
     features = {"web": agent.web, "fork": agent.fork, "steer": agent.steer, "mcp": agent.mcp}
     lists = (agent.access, agent.shell_access, [name for name, offered in features.items() if offered])
-    return [agent.name, version, *(", ".join(names) or "-" for names in lists)]
+    return [agent.name, version, *(" ".join(names) or "-" for names in lists)]

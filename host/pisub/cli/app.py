@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperGroup
 
 from pisub.cli.output import say
+from pisub.cli.parsing import FREE_TEXT, Command
 from pisub.errors import PisubError, unknown
 
 # Each group of `pisub --help`, with each command's module below `pisub.cli` and its function or Typer app.
@@ -48,8 +49,6 @@ COMMANDS = {
     },
 }
 _FOR_MACHINES = frozenset({"hook"})
-# Their text arguments may begin with a dash.
-_FREE_TEXT = frozenset({"run", "parallel", "chain", "flow", "prompt", "resume", "send", "answer", "search"})
 
 
 class _Root(TyperGroup):
@@ -66,15 +65,15 @@ class _Root(TyperGroup):
                 formatter.write_dl(rows)
 
 
-class _Command(TyperCommand):
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return [piece.replace("{", "").replace("}", "") for piece in super().collect_usage_pieces(ctx)]
-
-
 def dispatch(arguments: list[str]) -> int:
     """Runs one command line, and returns the exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    # `-h` is no option of its own, or a task such as "-the rest" would be read as holding it.
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:], "--help"]
+    elif arguments[-1:] == ["-h"] and len(arguments) <= 2:
+        arguments = [*arguments[:-1], "--help"]
     try:
         app = _app(arguments[0] if arguments and not arguments[0].startswith("-") else None)
         gc.freeze()
@@ -126,8 +125,8 @@ def _add(app: typer.Typer, name: str, command: typer.Typer | Callable[..., Any],
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=name, rich_help_panel=panel)
     else:
-        settings = {"ignore_unknown_options": name in _FREE_TEXT}
-        app.command(name, cls=_Command, hidden=name in _FOR_MACHINES, rich_help_panel=panel, context_settings=settings)(
+        settings = {"ignore_unknown_options": name in FREE_TEXT}
+        app.command(name, cls=Command, hidden=name in _FOR_MACHINES, rich_help_panel=panel, context_settings=settings)(
             command
         )
 

@@ -133,6 +133,8 @@ def trust(
         for effect in item.effects:
             print(" " * 10, paint(_flat(effect)))
     sys.stdout.flush()
+    if not (proposal.items or as_json):
+        say("No file in this project asks for trust.")
     if not (show or proposal.settled):
         if not yes and sys.stdin.isatty() and sys.stdout.isatty():
             typer.confirm(paint(f"Trust {root}?"), abort=True, err=True)
@@ -174,7 +176,7 @@ def _print_settings(settings: list[Setting], as_json: bool) -> None:
         print_json({"settings": settings})
     else:
         rows = [(each.key, as_text(each.value) or "-", (each.source, "dim")) for each in settings]
-        print_table(("KEY", "VALUE", "FROM"), rows)
+        print_table(("KEY", "VALUE", "FROM"), rows, whole=True)
 
 
 def _report(did: str, path: Path, project: bool) -> None:

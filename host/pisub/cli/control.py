@@ -42,7 +42,6 @@ def extend(
 
 
 def resume(
-    context: typer.Context,
     run: RunName,
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="A follow-up; `-` reads standard input.")] = None,
     agent: Annotated[
@@ -57,28 +56,28 @@ def resume(
 
     Example: `pisub resume last "Now cover the empty case too."`
     """
-    text = None if task is None else free_text(task, context)
-    return follow_through(lambda: control.resume(run, text, agent=agent, model=model), bg=bg, json=json)
+    text = None if task is None else free_text(task)
+    return follow_through(lambda: control.resume(run, text, agent=agent, model=model), bg=bg, json=json, again=True)
 
 
-def send(context: typer.Context, run: RunName, text: Text, json: Json = False) -> None:
+def send(run: RunName, text: Text, json: Json = False) -> None:
     """Send a running child a message. `pisub show` has its receipt.
 
     It arrives at the child's next tool call where the CLI allows that, and otherwise after its turn.
 
     Example: `pisub send last "Leave the vendored code alone."`
     """
-    message = control.send(run, free_text(text, context))
+    message = control.send(run, free_text(text))
     print_json(message) if json else say(f"Message {message.number} is stored.")
 
 
-def answer(context: typer.Context, run: RunName, text: Text, bg: Background = False, json: Json = False) -> int:
+def answer(run: RunName, text: Text, bg: Background = False, json: Json = False) -> int:
     """Answer a child's question, and print what it does next.
 
     Example: `pisub answer last "Keep the old name."`
     """
-    reply = free_text(text, context)
-    return follow_through(lambda: control.answer(run, reply), bg=bg, json=json)
+    reply = free_text(text)
+    return follow_through(lambda: control.answer(run, reply), bg=bg, json=json, again=True)
 
 
 def gc(

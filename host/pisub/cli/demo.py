@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pisub.cli.output import paint
+from pisub.cli.output import fit, paint
 from pisub.config import Config
 from pisub.errors import PisubError
 from pisub.registry import all_clis
@@ -29,7 +29,7 @@ def demo() -> int:
     """
     if not (cli := next((cli for cli in all_clis(Config()) if cli.agent.demonstrates), None)):
         raise PisubError("The demo's agent is missing. Reinstall pisub; `pisub doctor` has more.")
-    print(paint(f"The agent here is {cli.name} ({cli.agent.label}). All else is the real thing.", "yellow"))
+    print(paint(fit(f"The agent here is {cli.name} ({cli.agent.label}). All else is the real thing."), "yellow"))
     with tempfile.TemporaryDirectory(prefix="pisub-demo-", ignore_cleanup_errors=True) as home:
         (project := Path(home, "project")).mkdir()
         env = {name: os.environ[name] for name in ("PATH", "LANG", "TERM", "NO_COLOR") if name in os.environ}
@@ -39,5 +39,5 @@ def demo() -> int:
             print(f"\n{paint(f'# {title}', 'dim')}\n{paint(f'$ pisub {shlex.join(arguments)}', 'bold')}", flush=True)
             if code := subprocess.call([sys.executable, "-P", "-m", "pisub", *arguments], cwd=project, env=env):
                 return code
-    print('\nNext: `pisub doctor` checks your own agents, and `pisub run scout "What does this project do?"` uses one.')
+    print('\nNext: `pisub doctor` checks your own agents, and this uses one:\n  pisub run scout "What does this do?"')
     return 0

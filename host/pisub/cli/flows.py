@@ -10,7 +10,7 @@ from pisub import flows
 from pisub.cli import completion
 from pisub.cli.foreground import follow_through
 from pisub.cli.launching import Background, DryRun, free_text, with_launch_options
-from pisub.cli.output import Json, paint, print_json, print_table, say
+from pisub.cli.output import Json, fit, print_json, print_table, say
 from pisub.flows import Planned
 from pisub.runs.options import Options
 
@@ -30,7 +30,6 @@ Steps = Annotated[
 
 @with_launch_options
 def parallel(
-    context: typer.Context,
     steps: Steps,
     options: Options,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop the others as soon as one fails.")] = False,
@@ -44,13 +43,12 @@ def parallel(
 
     Example: `pisub parallel "scout: Map the API" "scout@codex: Map the tests"`
     """
-    typed = [free_text(step, context) for step in steps]
+    typed = [free_text(step) for step in steps]
     return _launch(lambda: flows.plan_parallel(typed, options, fail_fast=fail_fast), bg, dry_run, json)
 
 
 @with_launch_options
 def chain(
-    context: typer.Context,
     steps: Steps,
     options: Options,
     keep_going: Annotated[bool, typer.Option("--keep-going", help="Go on after a step that fails.")] = False,
@@ -64,13 +62,12 @@ def chain(
 
     Example: `pisub chain "planner: Plan a --quiet flag" "worker: Carry this out: {previous}"`
     """
-    typed = [free_text(step, context) for step in steps]
+    typed = [free_text(step) for step in steps]
     return _launch(lambda: flows.plan_chain(typed, options, keep_going=keep_going), bg, dry_run, json)
 
 
 @with_launch_options
 def flow(
-    context: typer.Context,
     options: Options,
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME|FILE]", help="Leave it out to list them.", autocompletion=_workflows)
@@ -98,7 +95,7 @@ def flow(
     """
     if name is None:
         return _list(options.folder(), json)
-    workflow, *words = (free_text(text, context) for text in (name, *(arguments or ())))
+    workflow, *words = (free_text(text) for text in (name, *(arguments or ())))
     return _launch(
         lambda: flows.plan_flow(workflow, words, options, angles=angle or (), base=base, rounds=rounds),
         bg,
@@ -115,7 +112,12 @@ def _launch(plan: Callable[[], Planned], bg: bool, dry_run: bool, json: bool) ->
 
     for notice in planned.plan.notices:
         say(notice, "dim")
-    print_json(outline(planned)) if json else print(*map(paint, outline_lines(outline(planned))), sep="\n")
+    if json:
+        print_json(outline(planned))
+        return 0
+    for line in outline_lines(outline(planned)):
+        gutter = line.removesuffix(text := line.lstrip(" │"))
+        print(gutter + fit(text, gutter))
     return 0
 
 
@@ -124,7 +126,7 @@ def _list(cwd: Path, json: bool) -> int:
     if json:
         print_json({"workflows": workflows, "problems": problems})
     else:
-        print_table(["WORKFLOW", "DESCRIPTION"], [[each.name, each.description] for each in workflows])
+        print_table(["WORKFLOW", "DESCRIPTION"], [[each.name, each.description] for each in workflows], whole=True)
     for problem in problems:
         say(problem, "yellow")
     return 0

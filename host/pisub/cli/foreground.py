@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from pisub.cli.live import LiveLines
-from pisub.cli.output import print_json, print_result, say
+from pisub.cli.output import paint, print_json, print_result, say
 from pisub.runs.summary import next_steps, status_line, style_of
 from pisub.runs.waiting import settled, watch
 from pisub.store import Run, RunFolder
@@ -13,8 +13,8 @@ from pisub.store import Run, RunFolder
 TIMED_OUT, INTERRUPTED = 124, 130
 
 
-def follow_through(launch: Callable[[], Run], *, bg: bool, json: bool) -> int:
-    """Launches, and unless `bg` waits. Returns the exit code."""
+def follow_through(launch: Callable[[], Run], *, bg: bool, json: bool, again: bool = False) -> int:
+    """Launches, and unless `bg` waits. Returns the exit code. A run that goes on `again` repeats no notice."""
     # A Ctrl-C during the launch must not leave behind a run whose id nobody knows.
     interrupts: list[int] = []
     usual = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
@@ -25,10 +25,13 @@ def follow_through(launch: Callable[[], Run], *, bg: bool, json: bool) -> int:
     try:
         if interrupts:
             raise KeyboardInterrupt
-        say(f"{run.id}  {run.profile}" + (f" on {run.agent}" if run.agent else ""), "dim")
-        for notice in run.notices:
+        # Until its next attempt begins, a resumed run still names the agent of its last.
+        say(f"{run.id}  {run.profile}" + (" goes on" if again else f" on {run.agent}" if run.agent else ""), "dim")
+        for notice in () if again else run.notices:
             say(notice, "dim")
         if bg:
+            if sys.stderr.isatty():
+                say(f"`pisub wait {run.id}` prints its result.", "dim")
             print_json(run) if json else print(run.id)
             return 0
         (ended,) = attend([RunFolder(run.id)])
@@ -62,7 +65,7 @@ def report(run: Run, json: bool, already_said: Sequence[str] = ()) -> None:
 
 def report_state(run: Run, already_said: Sequence[str] = ()) -> None:
     if (check := run.verification) and check.exit_code:
-        say("\n".join(check.output.splitlines()[-20:]), "dim")
+        print(paint("\n".join(check.output.splitlines()[-20:]), "dim", sys.stderr), file=sys.stderr)
     say(status_line(run), style_of(run))
     for line in next_steps(run):
         if line not in already_said:

@@ -10,7 +10,7 @@ import typer
 
 from pisub.agents import Access
 from pisub.cli import completion
-from pisub.errors import PisubError, unknown
+from pisub.errors import PisubError
 from pisub.runs.options import Landing, Options
 
 MAX_INPUT = 16 << 20
@@ -73,14 +73,11 @@ def with_launch_options(command: Callable[..., int]) -> Callable[..., int]:
     return wrapper
 
 
-def free_text(text: str, context: typer.Context) -> str:
-    """An argument that may begin with a dash, or `-` for standard input. A mistyped option is not taken for one."""
-    if text == "-":
-        data = sys.stdin.buffer.read(MAX_INPUT + 1)
-        if len(data) > MAX_INPUT:
-            raise PisubError(f"Standard input is longer than {MAX_INPUT:,} bytes. Put it in a file and name the file.")
-        return data.decode("utf-8-sig", errors="surrogateescape")
-    if text.startswith("--") and len(text.split()) == 1 and "--" not in sys.argv:
-        options = [name for parameter in context.command.params for name in parameter.opts if name.startswith("--")]
-        raise unknown("option", text, options, "If it is the text, put `--` before it.")
-    return text
+def free_text(text: str) -> str:
+    """The argument, or for `-` standard input."""
+    if text != "-":
+        return text
+    data = sys.stdin.buffer.read(MAX_INPUT + 1)
+    if len(data) > MAX_INPUT:
+        raise PisubError(f"Standard input is longer than {MAX_INPUT:,} bytes. Put it in a file and name the file.")
+    return data.decode("utf-8-sig", errors="surrogateescape")

@@ -29,12 +29,13 @@ def list_(
 
     Example: `pisub list --state failed --project .`
     """
-    filters = {"profile": profile, "project": project, "text": text}
-    page = list_runs(states=state or (), order=order, limit=limit, cursor=cursor, **filters)
+    page = list_runs(
+        states=state or (), order=order, limit=limit, cursor=cursor, profile=profile, project=project, text=text
+    )
     if json:
         return print_json(page)
     if not page.runs:
-        return say("No run matches." if state or any(filters.values()) else "No runs yet. Try `pisub demo`.")
+        return say("No run matches." if state or profile or project or text else "No runs yet. Try `pisub demo`.")
     print_table(
         ["RUN", "STATE", "WHO", "AGE", "TOKENS", "TASK"],
         [
@@ -43,11 +44,11 @@ def list_(
                 (state_words(run), style_of(run)),
                 who(run),
                 format_duration(int(time.time() - run.created)),
-                count(run.usage.tokens or None),
+                count(run.usage.tokens or None) if run.attempts or run.children else "-",
                 ("[unlanded] " if any(r.worktree and r.worktree.status == "unlanded" for r in run.walk()) else "")
                 + run.title,
             ]
             for run in page.runs
         ],
     )
-    return say(f"There are more: --cursor {page.next}", "dim") if page.next else None
+    return say(f"More: --cursor {page.next}", "dim") if page.next else None

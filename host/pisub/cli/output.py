@@ -8,13 +8,14 @@ from typing import Annotated, TextIO
 import msgspec
 import typer
 
-from pisub.text import inert, one_line
+from pisub.text import folded, inert, one_line
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option("--limit", min=1, max=100, help="Rows on a page.")]
 Cursor = Annotated[str | None, typer.Option("--cursor", help="Where the previous page ended.")]
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
+_NARROWEST = 30  # Text that would be folded into a narrower column goes below its row.
 Cell = str | tuple[str, str]
 """Text, or text and the name of its style."""
 
@@ -34,7 +35,19 @@ def print_result(text: str) -> None:
 
 def say(text: str, style: str = "") -> None:
     """A line for the person, on standard error."""
-    print(paint(text, style, sys.stderr), file=sys.stderr, flush=True)
+    print(paint(fit(text, stream=sys.stderr), style, sys.stderr), file=sys.stderr, flush=True)
+
+
+def fit(text: str, margin: str = "", stream: TextIO | None = None) -> str:
+    """pisub's own prose, broken between words at a terminal and left whole for a pipe.
+
+    The caller prints something as wide as `margin` first, and later lines begin with it.
+    """
+    stream = stream or sys.stdout
+    lines = inert(text).split("\n")
+    if stream.isatty():
+        lines = [piece for line in lines for piece in folded(line, columns(stream) - len(margin))]
+    return f"\n{margin}".join(lines)
 
 
 def paint(text: str, style: str = "", stream: TextIO | None = None) -> str:
@@ -49,12 +62,20 @@ def columns(stream: TextIO | None = None) -> int:
     return (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else 200
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
-    """Aligned columns; the last is cut to fit. It does without rich, which takes longer to import than a list may."""
+def print_table(header: Sequence[str], rows: Sequence[Sequence[Cell]], *, whole: bool = False) -> None:
+    """Aligned columns. The last is cut to fit, or if it must stay `whole`, folded.
+
+    It does without rich, which takes longer to import than a list may.
+    """
     table = [[(name, "dim") for name in header]]
     table += [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
     widths = [max(len(one_line(row[index][0], 60)) for row in table) for index in range(len(header) - 1)]
-    room = max(columns() - sum(widths) - 2 * len(widths), 12)
+    margin = " " * (sum(widths) + 2 * len(widths))
+    room = max(columns() - len(margin), 12)
     for *cells, (last, last_style) in table:
         padded = [paint(one_line(text, 60).ljust(n), style) for (text, style), n in zip(cells, widths, strict=True)]
-        print("  ".join([*padded, paint(one_line(last, room), last_style)]).rstrip())
+        last = one_line(last, 1000 if whole else room)
+        if whole and sys.stdout.isatty() and len(last) > room and room < _NARROWEST:
+            print("  ".join(padded).rstrip(), paint(fit(last, "  "), last_style), sep="\n  ")
+        else:
+            print("  ".join([*padded, paint(fit(last, margin) if whole else last, last_style)]).rstrip())

@@ -68,11 +68,13 @@ def _render(report: "Report", json: bool, closing: str) -> None:
     if json:
         print_json(report)
         return
+    shown_before = None
     for change in report.changes:
         path = Path(change.path)
         shown = f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else change.path
         details = f"  {change.key}" * bool(change.key) + f"  ({change.reason})" * bool(change.reason)
-        print(paint(f"{change.action:9}  {shown}{details}", _STYLES.get(change.action, "")))
+        if (line := f"{change.action:9}  {shown}{details}") != shown_before:  # several items of one list read alike
+            print(paint(shown_before := line, _STYLES.get(change.action, "")))
         if report.dry_run and change.key and change.action not in _STYLES:
             print(paint(f"{'':11}{msgspec.json.encode(change.value).decode()}", "dim"))
         if report.dry_run and change.command:

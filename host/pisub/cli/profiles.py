@@ -48,6 +48,7 @@ def profiles(
             )
             for profile in listing.profiles
         ],
+        whole=True,
     )
     _warn(listing.problems)
 
@@ -81,7 +82,7 @@ def _list_templates(as_json: bool) -> None:
         print_json({"prompts": templates, "problems": problems})
     else:
         rows = [((each.name, "bold"), each.argument_hint, each.layer, each.description) for each in templates]
-        print_table(("NAME", "ARGUMENTS", "FROM", "DESCRIPTION"), rows)
+        print_table(("NAME", "ARGUMENTS", "FROM", "DESCRIPTION"), rows, whole=True)
         _warn(problems)
 
 
@@ -96,7 +97,7 @@ def _print_profile(profile: Profile) -> None:
         elif field in ("role", "description"):
             value = f"{len(value):,} characters"
         rows.append((field, as_text(value) or "-", (profile.origins.get(field, "default"), "dim")))
-    print_table(("FIELD", "VALUE", "FROM"), rows)
+    print_table(("FIELD", "VALUE", "FROM"), rows, whole=True)
     if profile.role:
         print_result(f"\n{profile.role}")
     _warn(profile.notices)

@@ -16,7 +16,6 @@ from pisub.store import Run
 
 @with_launch_options
 def run(
-    context: typer.Context,
     profile: Annotated[
         str, typer.Argument(metavar="PROFILE", help="See `pisub profiles`.", autocompletion=completion.profiles)
     ],
@@ -32,7 +31,7 @@ def run(
 
     Example: `pisub run scout "Where is the retry logic?" --agent codex`
     """
-    task = free_text(task, context)
+    task = free_text(task)
     if dry_run:
         from pisub.cli.preview import print_preview
         from pisub.runs.preview import preview

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import typer
 
 from pisub.cli import completion
-from pisub.cli.output import Cursor, Json, columns, paint, print_json, print_result
+from pisub.cli.output import Cursor, Json, columns, fit, paint, print_json, print_result
 from pisub.errors import PisubError
 from pisub.figures import usage_line
 from pisub.runs.summary import elapsed, next_steps, state_words, status_line, style_of
-from pisub.store import Run, RunFolder, inbox, livemap, match_run
+from pisub.store import Run, RunFolder, find_run, inbox, livemap, match_run
 from pisub.text import one_line
 
 
@@ -30,15 +30,13 @@ def show(
 
     Example: `pisub show last`
     """
-    folder = match_run(target)
+    folder = find_run(target) if frame or mermaid else match_run(target)
     if folder and frame:
         return _print_prompts(folder, json)
     if folder and mermaid:
         return _print_mermaid(folder, json)
     if folder and not markdown:
         return print_json(folder.load()) if json else _print_run(folder)
-    if frame or mermaid:
-        raise PisubError(f"Unknown run {target!r}. `pisub list` shows the runs.")
     from pisub.cli.history import show_history
 
     if folder:
@@ -65,7 +63,7 @@ def _print_run(folder: RunFolder) -> None:
         ("time", elapsed(run)),
         ("deadline", run.live and run.deadline and f"{datetime.fromtimestamp(run.deadline):%H:%M:%S}"),
         ("doing", run.tool),
-        ("usage", usage_line(run.usage)),
+        ("usage", usage_line(run.usage).removeprefix("usage ")),
         ("verify", check and f"`{check.command}` exited with {check.exit_code}"),
         *(
             (f"attempt {number}", " · ".join(filter(None, [a.reason, a.agent, a.model, a.state, a.error])))
@@ -93,7 +91,7 @@ def _print_run(folder: RunFolder) -> None:
         print()
         print_result(run.output)
     if lines := next_steps(run):
-        print("\n" + paint("\n".join(lines), "yellow"))
+        print("\n" + paint(fit("\n".join(lines)), "yellow"))
 
 
 def _print_steps(run: Run) -> None:
@@ -103,7 +101,7 @@ def _print_steps(run: Run) -> None:
             print(paint(f"\n{phase}" if (phase := child.phase) else "", "bold"))
         following = run.children[run.children.index(child) + 1 :][:1]
         branch, stem = ("├─", "│ ") if following and following[0].phase == phase else ("└─", "  ")
-        print(f"{branch} {paint(status_line(child), style_of(child))}")
+        print(branch, paint(fit(status_line(child), f"{stem} "), style_of(child)))
         if detail := child.tool or child.question or child.error or child.output:
             print(f"{stem} {one_line(detail, columns() - 3)}")
 

@@ -20,6 +20,7 @@ from pisub.runs.waiting import watch
 from pisub.store import Run, RunFolder, find_run, inbox
 from pisub.store.catalog import mark_closed
 from pisub.store.log import Changed, log
+from pisub.store.records import STOPPED
 from pisub.store.signals import order
 
 
@@ -158,7 +159,7 @@ def _give_up(folder: RunFolder) -> None:
                 from pisub.runs.landing import dropped_if_empty
 
                 run = replace(run, worktree=dropped_if_empty(run.worktree))
-            each.save(replace(run, state="stopped", error="It was stopped.", question=None, ended=time.time()))
+            each.save(replace(run, state="stopped", error=STOPPED, question=None, ended=time.time()))
             log(each, [Changed("stopped")])
     if folder.id == folder.root.id:
         mark_closed(folder.id)

@@ -184,9 +184,10 @@ def _cli(profile: Profile, options: Options, fork: Session | None, config: Confi
 
 def _no_shell(cli: Cli, config: Config) -> str:
     others = [
-        f"use --agent {other.name}"
+        f"--agent {other.name}"
         for other in all_clis(config)
         if other.agent.rank is not None and other.program and "write" in other.capabilities.shell
     ]
-    ways = ", or ".join(filter(None, [cli.capabilities.shell_fix, *others[:2], "use --access full"]))
+    options = " or ".join([*others[:2], "--access full"])
+    ways = ", or ".join(filter(None, [cli.capabilities.shell_fix, f"use {options}"]))
     return f"This child has no shell on {cli.name}, so it cannot run tests. To give it one, {ways}."

@@ -1,10 +1,13 @@
 """A run in a line or two."""
 
 import time
+from collections.abc import Iterator
+from itertools import pairwise
 
 from pisub.durations import format_duration
 from pisub.figures import count, usage_line
 from pisub.store import Run
+from pisub.store.records import STOPPED
 
 
 def style_of(run: Run) -> str:
@@ -47,7 +50,11 @@ def status_line(run: Run) -> str:
 
 def next_steps(run: Run) -> list[str]:
     """What went wrong or is left to do."""
-    lines = [*run.notices, run.error or ""]
+    lines = [*run.notices, *_moves(run), run.error or ""]
+    if run.kind == "child" and "." not in run.id and run.verification and run.verification.exit_code:
+        lines.append(f"`pisub resume {run.id}` has the child put that right.")
+    elif run.state == "stopped" and run.error == STOPPED and not (run.worktree and run.worktree.status == "discarded"):
+        lines[-1] += f" `pisub resume {run.id}` carries on."
     if run.denied:
         lines.append(f"Denied tools: {', '.join(run.denied)}.")
     if run.state == "succeeded" and run.verdict == "incomplete" and not run.error:
@@ -56,7 +63,17 @@ def next_steps(run: Run) -> list[str]:
         if each.state == "waiting" and each.kind == "child":
             lines.append(f"{each.id} asks: {each.question}\nReply with `pisub answer {each.id} TEXT`.")
         if each.worktree and each.worktree.status == "unlanded" and not each.live and each.state != "waiting":
-            lines.append(f"Work to review: `pisub diff {each.id}`, then `pisub land {each.id}` or `pisub discard`.")
+            lines.append(f"Work to review: `pisub diff {each.id}`, then `land` or `discard` it.")
         elif each.worktree and each.worktree.status == "landed" and (each is run or not run.worktree):
             lines.append(f"The work of {each.id} has landed in {each.worktree.repository}.")
     return list(filter(None, lines))
+
+
+def _moves(run: Run) -> Iterator[str]:
+    """A change of vendor or model, and the shell that was lost with it, must not go unmentioned."""
+    for before, after in pairwise(run.attempts):
+        if after.reason == "fallback":
+            left, taken = ("/".join(filter(None, [each.agent, each.route.model])) for each in (before, after))
+            yield f"{left} hit a usage limit, so {taken} carried on."
+    if run.access == "write" and not run.shell and run.attempts and run.attempts[0].agent != run.agent:
+        yield f"On {run.agent} it has no shell, so it cannot run tests."

@@ -11,6 +11,8 @@ from pisub.errors import PisubError
 from pisub.places import state_dir
 from pisub.store.folder import RunFolder, runs_dir
 
+_LONGEST_ID = len("123456789.1000")
+
 
 def launch_ids() -> list[str]:
     """The id of every launch, newest first. The newest may not have been published yet."""
@@ -36,7 +38,10 @@ def match_run(typed: str) -> RunFolder | None:
 def find_run(typed: str) -> RunFolder:
     if folder := match_run(typed):
         return folder
-    raise PisubError(f"Unknown run {typed!r}. `pisub list` shows the runs.")
+    way_out = "`pisub list` shows the runs."
+    if len(typed) > _LONGEST_ID:
+        way_out += " If it is a session, `pisub show` says how to resume it, and --fork gives it to a child."
+    raise PisubError(f"Unknown run {typed!r}. {way_out}")
 
 
 def open_ids() -> list[str]:

@@ -15,6 +15,8 @@ Verdict = Literal["pass", "fix", "incomplete"]
 Reason = Literal["start", "resume", "fallback", "message", "repair"]
 LIVE: tuple[State, ...] = ("queued", "running")
 UNKNOWN_USAGE = Usage(complete=False)
+STOPPED = "It was stopped."
+"""The error of a run that a person stopped."""
 
 
 class Route(Struct, frozen=True):

@@ -44,7 +44,8 @@ def make_plan(bench: Bench, base: str, tree: str, prepared: set[str]) -> dict[st
     if conflicts := conflicts | obstacles(bench.folder, steps):
         names = [path if path.isprintable() else repr(path) for path in sorted(conflicts)]
         more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-        raise PisubError(f"it conflicts with your changes to {', '.join(names[:_NAMES_SHOWN])}{more}.")
+        settle = "Merge each by hand, and put the result in both places."
+        raise PisubError(f"it conflicts with your changes to {', '.join(names[:_NAMES_SHOWN])}{more}. {settle}")
     return steps
 
 

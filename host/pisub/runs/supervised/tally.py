@@ -76,7 +76,7 @@ class Tally:
         if self.failure:
             message = one_line(self.failure.message, 600).rstrip(".")
             if self.failure.kind == "limit":
-                way_out = "Resume it later, or now with another --agent or --model."
+                way_out = "`pisub resume` carries on later, or now with another --agent or --model."
                 return Outcome("limited", self.said, f"{agent.name} hit a rate or usage limit: {message}. {way_out}")
             if self.failure.kind == "login":
                 way_out = f"Log in with `{agent.login_hint}`" if agent.login_hint else "Log in again"

@@ -16,6 +16,7 @@ from pisub.runs.plan import Plan
 from pisub.runs.supervised.tally import Outcome
 from pisub.store import Run, RunFolder
 from pisub.store.log import Changed, Happening, log
+from pisub.store.records import STOPPED
 from pisub.text import one_line
 
 
@@ -98,7 +99,7 @@ class Tracked:
         elif self.parent:
             self.parent.halt_if_overspent()
 
-    def halt(self, why: str = "It was stopped.") -> None:
+    def halt(self, why: str = STOPPED) -> None:
         self._halted = self._halted or Outcome("stopped", error=why)
         self.scope.cancel()
 
