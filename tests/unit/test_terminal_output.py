@@ -97,3 +97,15 @@ def test_a_stop_and_a_failed_check_name_the_command_that_carries_on(home):
     run = home.json("run", "scout", script({"say": "Late.", "hold": gate}), "--agent", "echo", "--bg")
     gate.wait()
     assert f"`pisub resume {run['id']}`" in home.pisub("stop", "last").stderr
+
+
+@pytest.mark.parametrize("command", ["run scout x --agent echo", "profiles"])
+def test_a_closed_pipe_is_quiet_and_is_not_taken_for_a_failed_run(home, command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(
+        ["pisub", *command.split()], stdout=writer, stderr=subprocess.PIPE, cwd=home.project, env=home.env, check=False
+    )
+    os.close(writer)
+    assert done.returncode == 141
+    assert b"Error" not in done.stderr

@@ -52,6 +52,12 @@ _FOR_MACHINES = frozenset({"hook"})
 
 
 class _Root(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # typer would exit with 1, which says that the run did not succeed
+            return _closed_pipe()
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """In groups, and with each summary whole."""
         groups: dict[str, list[tuple[str, str]]] = {panel: [] for panel in COMMANDS}
@@ -91,13 +97,17 @@ def dispatch(arguments: list[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the interpreter's last flush would complain
-        return 128 + signal.SIGPIPE
+        return _closed_pipe()
     except OSError as error:
         say(f"pisub: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
         return 1
     finally:
         gc.freeze()  # spares the interpreter a last collection
+
+
+def _closed_pipe() -> int:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the interpreter's last flush would complain
+    return 128 + signal.SIGPIPE
 
 
 def _app(wanted: str | None) -> typer.Typer:
