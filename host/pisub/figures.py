@@ -13,7 +13,9 @@ def count(number: int | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    return "?" if amount is None else f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+    if amount is None:
+        return "?"
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
 
 
 def usage_line(usage: Usage) -> str:

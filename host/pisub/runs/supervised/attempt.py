@@ -20,6 +20,7 @@ from pisub.runs.supervised.tracked import Tracked
 from pisub.runs.workshop import Workshop, remove_scratch
 from pisub.store.catalog import link_session
 from pisub.store.records import Progress, total_usage
+from pisub.store.signals import order
 from pisub.text import head_and_tail
 
 _PROGRESS_SECONDS = 0.2
@@ -106,6 +107,8 @@ class LiveAttempt:
             if (exit_code := poll()) is not None:
                 return exit_code
             self._read(command)
+            if self._tracked.run.expected != self._expected():
+                self._record(save=True)
             now = anyio.current_time()
             if (nap := hosting.attend(now)) is None:
                 return None
@@ -195,12 +198,15 @@ class LiveAttempt:
             model=tally.model,
             usage=total_usage(attempts),
             denied=tuple(dict.fromkeys([*tracked.run.denied, *tally.denied])),
-            expected=self._supervision.expected.get((tracked.run.profile, self._cli.name)),
+            expected=self._expected(),
         )
         if tally.session_id:
             link_session(self._cli.name, tally.session_id, tracked.folder.id)
         if save:
             tracked.save()
+
+    def _expected(self) -> float | None:
+        return self._supervision.expected.get((self._tracked.run.profile, self._cli.name))
 
     def _estimate(self) -> None:
         import pisub.runs.processes  # noqa: F401 (so that the end of the run need not wait for psutil)
@@ -209,3 +215,4 @@ class LiveAttempt:
         kind = self._tracked.run.profile, self._cli.name
         if kind not in self._supervision.expected:
             self._supervision.expected[kind] = expected_duration(*kind)
+            order(self._tracked.folder, "wake")
