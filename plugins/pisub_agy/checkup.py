@@ -18,8 +18,8 @@ def findings(env: Env) -> Iterator[Finding]:
     except (OSError, msgspec.DecodeError):
         settings = _Settings()
     if settings.model_provider == "gemini":
-        yield Finding("ok", "Bills a Gemini API key.")
+        yield Finding("ok", "It bills a Gemini API key.")
     else:
         fix = "Read https://antigravity.google/terms before you use it through pisub."
-        yield Finding("warning", "Bills your Google account, whose terms may restrict use by other software.", fix)
+        yield Finding("warning", "It bills your Google account, whose terms may restrict use by other software.", fix)
     yield Finding("ok", "Is not known to delete its journals.")

@@ -30,14 +30,14 @@ def findings(env: Env) -> Iterator[Finding]:
         return
     implied = (method for name, method in _METHOD_BY_VARIABLE.items() if env.get(name, "") not in ("", "false"))
     if method := settings.get(chosen, "security.auth.selectedType") or next(implied, None):
-        yield Finding("ok", f"Bills {_BILLING.get(str(method), f'through the {method} method')}.")
+        yield Finding("ok", f"It bills {_BILLING.get(str(method), f'through the {method} method')}.")
     else:
         yield Finding("warning", "No login method is chosen.", "Run `gemini` and sign in, or set GEMINI_API_KEY.")
     if settings.get(chosen, "general.sessionRetention.enabled") is False:
-        yield Finding("ok", "Keeps its journals.")
+        yield Finding("ok", "It keeps its journals until you delete them.")
     else:
         age = settings.get(chosen, "general.sessionRetention.maxAge") or "30d"
         fix = f"Set general.sessionRetention.enabled to false in {folder / 'settings.json'}."
-        yield Finding("warning", f"Deletes journals older than {age}, and they then leave the index.", fix)
+        yield Finding("warning", f"It deletes journals after {age}, and search loses them.", fix)
     if wants_sandbox(env, chosen):
         yield Finding("problem", "Its sandbox is on, and no child can start in it.", SANDBOX_FIX)

@@ -16,14 +16,14 @@ def findings(env: Env) -> Iterator[Finding]:
     keys = sorted(name for name in env if name.endswith(_KEY_ENDINGS) and env[name])
     # pi leaves `{}` in the file until somebody logs in.
     if logins.is_file() and logins.stat().st_size > len("{}\n"):
-        yield Finding("ok", f"Bills the login or key in {logins}, for the providers that have one there.")
+        yield Finding("ok", f"It bills the login or key in {logins}, for the providers that have one there.")
     elif keys:
-        yield Finding("ok", f"Bills an API key, if the model's provider uses one of {', '.join(keys)}.")
+        yield Finding("ok", f"It bills an API key, if the model's provider uses one of {', '.join(keys)}.")
     elif (folder / "models.json").is_file():
-        yield Finding("ok", f"Bills the providers in {folder / 'models.json'}.")
+        yield Finding("ok", f"It bills the providers in {folder / 'models.json'}.")
     else:
         yield Finding("warning", "No login or API key was found.", "Run `pi auth login PROVIDER`.")
-    yield Finding("ok", "Keeps its journals.")
+    yield Finding("ok", "It keeps its journals until you delete them.")
     search_path = f"{folder / 'bin'}:{env.get('PATH', '')}"
     for tool, programs in _SEARCH_PROGRAMS.items():
         if not any(shutil.which(program, path=search_path) for program in programs):

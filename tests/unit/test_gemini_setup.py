@@ -83,7 +83,7 @@ def test_the_guard_denies_a_path_that_reaches_settings_by_another_name(tmp_path,
 
 def test_doctor_names_the_billing_and_the_deletion_of_journals(home):
     billing, retention = Gemini().diagnose(home.env | {"GEMINI_API_KEY": "secret"})
-    assert (billing.text, retention.level) == ("Bills a Gemini API key.", "warning")
+    assert (billing.text, retention.level) == ("It bills a Gemini API key.", "warning")
     chosen = {"security.auth.selectedType": "oauth-personal", "general.sessionRetention.enabled": False}
     GeminiRig().settle(home.path, chosen)
     billing, retention = Gemini().diagnose(home.env | {"GEMINI_API_KEY": "secret"})

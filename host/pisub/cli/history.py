@@ -1,6 +1,8 @@
 """`pisub search`, `sessions`, `usage` and `index`."""
 
 import os
+from itertools import pairwise
+from pathlib import PureWindowsPath  # it takes either kind of slash
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -19,7 +21,7 @@ from pisub.cli.history_options import (
     moment,
     when,
 )
-from pisub.cli.output import Cell, Cursor, Json, Limit, paint, print_json, print_table, say
+from pisub.cli.output import Cell, Cursor, Json, Limit, fit, paint, print_json, print_table, say
 from pisub.figures import count, dollars
 from pisub.text import one_line
 
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from pisub.history import Hit, Spend
 
 _PROBLEMS_SHOWN = 20
+_EDGE = "\ue000"  # keeps the place of a highlight while an excerpt is folded
 
 
 def search(
@@ -101,13 +104,12 @@ def sessions(
             each.agent,
             when(each.updated),
             _cost(each.usage),
-            one_line((each.cwd or "").replace("\\", "/").rstrip("/").rpartition("/")[2], 20),
-            each.title or "",
+            one_line(": ".join(filter(None, [PureWindowsPath(each.cwd or "").name, each.title])), 76),
         ]
         for each in page.sessions
     ]
     if rows:
-        print_table(["SESSION", "AGENT", "ACTIVE", "COST", "FOLDER", "TITLE"], rows)
+        print_table(["SESSION", "AGENT", "ACTIVE", "COST", "TITLE"], rows, whole=True)
     else:
         say("No sessions.")
     return footnotes(page.freshness, page.next)
@@ -178,11 +180,10 @@ def show_history(target: str, *, json: bool, limit: int | None, cursor: str | No
 def _hit_lines(hit: "Hit") -> str:
     place = [when(hit.time), hit.cwd and _short(hit.cwd), hit.run_id and f"run {hit.run_id}"]
     head = paint(f"{hit.agent} {hit.role}", "cyan") + paint("  " + "  ".join(filter(None, place)), "dim")
-    pieces, at = [], 0
-    for start, end in hit.highlights:
-        pieces += [paint(hit.excerpt[at:start]), paint(hit.excerpt[start:end], "yellow")]
-        at = end
-    return f"{head}\n  {''.join(pieces)}{paint(hit.excerpt[at:])}\n  {paint(f'pisub show {hit.ref}', 'dim')}"
+    edges = [0, *(edge for span in hit.highlights for edge in span), len(hit.excerpt)]
+    marked = _EDGE.join(hit.excerpt[start:end].replace(_EDGE, "") for start, end in pairwise(edges))
+    pieces = [paint(piece, "yellow" * (n % 2)) for n, piece in enumerate(fit(marked, "  ").split(_EDGE))]
+    return f"{head}\n  {''.join(pieces)}\n  {paint(f'pisub show {hit.ref}', 'dim')}"
 
 
 def _short(path: str) -> str:

@@ -42,6 +42,7 @@ def _print_record(record: Record) -> None:
         print("\n" + paint(f"{call.name} {call.arguments}", "magenta"))
         if call.result:
             print_result(call.result)
+    say(f"`pisub show {record.session_id}` has the conversation, and how to resume it.", "dim")
 
 
 def _print_page(page: Page) -> None:

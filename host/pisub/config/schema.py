@@ -59,24 +59,33 @@ class ParentPolicy(_Table, frozen=True):
 
 
 class ProfileSettings(_Table, frozen=True):
-    """What a profile's front matter, or `[profiles.NAME]`, may set. `Profile` explains the fields."""
+    """What a profile's front matter, or `[profiles.NAME]`, may set."""
 
     description: str = ""
     role: str = ""
+    """What the child is told about its job, with the text of any skills. It is never expanded as a template."""
     agent: str | None = None
     model: str | None = None
+    """It suits `agent` alone, and is dropped if the user picks another."""
     effort: str | None = None
     access: Access = "read"
     web: bool = False
     shell: bool = True
+    """If false, the child should have no shell even where its access level has one."""
     context: Context = "fresh"
     timeout: Duration | None = None
     fallback: tuple[str, ...] = ()
+    """Each is `AGENT` or `AGENT/MODEL`."""
     skills: tuple[str, ...] = ()
+    """The names or paths of the skills whose text is in `role`."""
     verdict: bool = False
+    """The child must close with a verdict."""
     delegate: bool = False
+    """The child may start children of its own."""
     siblings: bool = False
+    """The child may send messages to the other children of its launch."""
     tools: Tools = "none"
+    """Which of pisub's own MCP tools the child gets."""
 
 
 class ConfigFile(Struct, frozen=True):

@@ -189,7 +189,12 @@ def test_trust_shows_what_it_covers_and_can_be_revoked(active_home):
     home.write(".mcp.json", "{}")
     os.mkfifo(home.project / ".pisub/profiles/pipe.md")
     shown = home.pisub("trust", "--show").stdout
-    for part in ("worktree.setup = make\\nrm x", "KEY = (hidden)", "profile x: access write", "claude and copilot children obey"):
+    for part in (
+        "worktree.setup = make\\nrm x",
+        "KEY = (hidden)",
+        "profile x: access write",
+        "claude and copilot children obey",
+    ):
         assert part in shown
     assert not is_trusted(home.project)
     assert home.json("trust")["trusted"] and is_trusted(home.project)
