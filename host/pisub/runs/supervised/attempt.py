@@ -128,7 +128,7 @@ class LiveAttempt:
         self._tally.session_id = session_id = resume.id if resume else command.session_id
         if session_id and command.reader.follows_journal and (session := resume or self._cli.session(session_id)):
             self._journal_start = unpacked_size(Path(session.journal))
-        self._record(save=True)
+        self._record(save=session_id is not None)
 
     def _follow(self, path: Path, offset: int = 0) -> Tail:
         tail = Tail(path, offset)
