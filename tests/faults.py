@@ -8,6 +8,7 @@ The runs' folder is a small tmpfs, in a mount namespace of this script's own, so
 import argparse
 import os
 import random
+import re
 import subprocess
 import sys
 import time
@@ -51,6 +52,15 @@ def fill(path):
             file.write(bytes(1 << 20))
 
 
+def journal_of(home, run):
+    return (home.path / f".local/state/pisub-echo/{run.session_id}.jsonl").read_text()
+
+
+def wrote(home, run, name):
+    """A fault can thwart the child's tool. Its script claims success anyway, and only --verify can tell."""
+    return re.search(rf'"wrote [^"]*/{name}.txt"', journal_of(home, run))
+
+
 def check_truth(home, run, name):
     for each in run.walk():
         if each.state != "succeeded":
@@ -60,8 +70,12 @@ def check_truth(home, run, name):
         else:
             assert each.output == f"answer-{name}", each
             assert each.verification is None or each.verification.exit_code == 0, each
-            work = home.pisub("diff", each.id).stdout if each.worktree else (home.project / f"{name}.txt").read_text()
-            assert name in work, each
+            if not wrote(home, each, name):
+                assert len(each.attempts) > 1 or "No space left" in journal_of(home, each), each
+            elif each.worktree:
+                assert f"+{name}" in home.pisub("diff", each.id).stdout, each
+            else:
+                assert (home.project / f"{name}.txt").read_text() == name, each
 
 
 def check_worktrees(home, run):
@@ -109,7 +123,8 @@ def one_run(home, name, fault, shape, delay, early):
     assert fault != "caller" or run.state == "succeeded", run
     check_truth(home, run, name)
     if run.state != "succeeded":
-        home.pisub("resume", run.id)
+        resumed = home.pisub("resume", run.id, code=None)
+        assert not resumed.returncode or (shape == "verify" and not wrote(home, home.run(run.id), name)), resumed
         assert not (left := home.survivors(60)), left
         check_truth(home, home.run(run.id), name)
     check_worktrees(home, home.run(run.id))
