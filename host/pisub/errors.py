@@ -15,3 +15,8 @@ def unknown(kind: str, name: str, known: Iterable[str], way_out: str = "") -> Pi
     near = difflib.get_close_matches(name.lower(), names, n=1)
     guess = f" Did you mean {near[0]!r}?" if near else ""
     return PisubError(f"Unknown {kind} {name!r}.{guess} {way_out or 'Choose from: ' + ', '.join(names) + '.'}")
+
+
+def os_problem(error: OSError) -> str:
+    """What the system said, and of which file."""
+    return f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}"

@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 
 from pisub.cli.output import say
 from pisub.cli.parsing import FREE_TEXT, Command
-from pisub.errors import PisubError, unknown
+from pisub.errors import PisubError, os_problem, unknown
 
 # Each group of `pisub --help`, with each command's module below `pisub.cli` and its function or Typer app.
 COMMANDS = {
@@ -99,7 +99,7 @@ def dispatch(arguments: list[str]) -> int:
     except BrokenPipeError:
         return _closed_pipe()
     except OSError as error:
-        say(f"pisub: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+        say(f"pisub: {os_problem(error)}")
         return 1
     finally:
         gc.freeze()  # spares the interpreter a last collection

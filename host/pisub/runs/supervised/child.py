@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from pisub import frames
 from pisub.agents import Request, Session
 from pisub.agents.hooks import FrameBlock
-from pisub.errors import PisubError
+from pisub.errors import PisubError, os_problem
 from pisub.frames.capability import Capability
 from pisub.frames.features import with_blocks
 from pisub.registry import Cli, cli_named
@@ -170,7 +170,7 @@ class Child:
 def describe(error: PisubError | OSError) -> str:
     if isinstance(error, PisubError):
         return str(error)
-    return f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Put that right and resume."
+    return f"{os_problem(error)}. Put that right and resume."
 
 
 def _conformed(outcome: Outcome, schema: str) -> tuple[Outcome, str | None]:
